@@ -1,0 +1,187 @@
+package bus
+
+import (
+	"context"
+	"crypto/tls"
+	"errors"
+	"log/slog"
+	"math/rand/v2"
+	"net/url"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/nats-io/nats-server/v2/server"
+	"github.com/nats-io/nats.go"
+
+	"github.com/metacircular/mcp/subjects"
+)
+
+const (
+	// relinkDelay, with as much jitter again, separates rounds of dialling.
+	relinkDelay = 500 * time.Millisecond
+	// betterInterval is how often a link on a fallback address tries the better ones.
+	betterInterval = 5 * time.Second
+	// NATS has no callback for the state of a leaf link, so it is polled.
+	linkPoll = 250 * time.Millisecond
+)
+
+var errNotAccepted = errors.New("the master answered but did not accept this node; if it was removed, join it again")
+
+// LeafConfig configures an agent's NATS server.
+type LeafConfig struct {
+	Node string
+	// Addresses are the hub's, best first: HOST:PORT or wss://HOST:PORT.
+	Addresses []string
+	TLS       *tls.Config
+	// Credentials is the path of a NATS creds file.
+	Credentials string
+	Log         *slog.Logger
+}
+
+// A Leaf is a NATS server that listens nowhere and dials the hub. It chooses the
+// address itself, because NATS rotates through a list with no preference and
+// cannot mix TLS and WebSocket in one.
+type Leaf struct {
+	// Conn stays connected whether or not the hub is. What it publishes while
+	// there is no link is lost.
+	Conn *nats.Conn
+
+	cfg    LeafConfig
+	server *server.Server
+}
+
+// StartLeaf starts a leaf that has no link until Link runs.
+func StartLeaf(cfg LeafConfig) (*Leaf, error) {
+	l := &Leaf{cfg: cfg}
+	var err error
+	if l.server, err = startServer(l.options(nil), cfg.Log); err != nil {
+		return nil, err
+	}
+	if l.Conn, err = connectInProcess(l.server, cfg.Log); err != nil {
+		l.Close()
+		return nil, err
+	}
+	return l, nil
+}
+
+// Close stops the leaf, after Link has returned.
+func (l *Leaf) Close() {
+	l.Conn.Close()
+	l.server.Shutdown()
+	l.server.WaitForShutdown()
+}
+
+// Link keeps a link to the hub's best address that works, until ctx ends. For
+// each link it runs session, whose context ends with the link.
+func (l *Leaf) Link(ctx context.Context, session func(ctx context.Context, address string)) {
+	lastErr := ""
+	for ctx.Err() == nil {
+		_, address, err := First(ctx, l.cfg.Addresses, l.connect)
+		if err != nil {
+			if err.Error() != lastErr && ctx.Err() == nil {
+				l.cfg.Log.Warn("no link to the master; still trying", "err", err)
+			}
+			lastErr = err.Error()
+			Sleep(ctx, relinkDelay+rand.N(relinkDelay))
+			continue
+		}
+		lastErr = ""
+		l.cfg.Log.Info("linked to the master", "address", address)
+		l.hold(ctx, address, session)
+	}
+}
+
+func (l *Leaf) connect(ctx context.Context, address string) (none struct{}, err error) {
+	if _, err := l.probe(ctx, address); err != nil {
+		return none, err
+	}
+	remote, err := url.Parse(natsURL(address))
+	if err != nil {
+		return none, err
+	}
+	if err := l.server.ReloadOptions(l.options(remote)); err != nil {
+		return none, err
+	}
+	for !l.linked() {
+		if !Sleep(ctx, 5*time.Millisecond) {
+			l.unlink()
+			return none, errNotAccepted
+		}
+	}
+	return none, nil
+}
+
+// probe checks that the master is at an address.
+func (l *Leaf) probe(ctx context.Context, address string) (none struct{}, err error) {
+	conn, err := (&tls.Dialer{Config: l.cfg.TLS}).DialContext(ctx, "tcp", strings.TrimPrefix(address, websocketScheme))
+	if err != nil {
+		return none, err
+	}
+	return none, conn.Close()
+}
+
+// hold returns when the link has gone or a better address works.
+func (l *Leaf) hold(ctx context.Context, address string, session func(context.Context, string)) {
+	ctx, cancel := context.WithCancel(ctx)
+	var tasks sync.WaitGroup
+	tasks.Go(func() { session(ctx, address) })
+	tasks.Go(func() {
+		better := l.cfg.Addresses[:slices.Index(l.cfg.Addresses, address)]
+		for len(better) > 0 && Sleep(ctx, betterInterval) {
+			if _, _, err := First(ctx, better, l.probe); err == nil {
+				cancel()
+			}
+		}
+	})
+	for Sleep(ctx, linkPoll) {
+		if !l.linked() {
+			l.cfg.Log.Warn("lost the link to the master", "address", address)
+			break
+		}
+	}
+	cancel()
+	tasks.Wait()
+	l.unlink()
+}
+
+// linked looks for the hub's interest in heartbeats, which arrives only once it
+// has accepted the node's credentials.
+func (l *Leaf) linked() bool {
+	return l.server.GlobalAccount().SubscriptionInterest(subjects.HeartbeatSubject(l.cfg.Node))
+}
+
+func (l *Leaf) unlink() {
+	if err := l.server.ReloadOptions(l.options(nil)); err != nil {
+		l.cfg.Log.Warn("could not close the link to the master", "err", err)
+	}
+}
+
+func (l *Leaf) options(remote *url.URL) *server.Options {
+	opts := baseOptions(l.cfg.Node)
+	opts.DontListen = true
+	opts.LeafNode.ReconnectInterval = time.Hour // Link does the reconnecting
+	if remote != nil {
+		opts.LeafNode.Remotes = []*server.RemoteLeafOpts{{
+			URLs:              []*url.URL{remote},
+			Credentials:       l.cfg.Credentials,
+			TLSConfig:         l.cfg.TLS.Clone(),
+			TLSHandshakeFirst: remote.Scheme == "tls",
+			TLSTimeout:        AddressTimeout.Seconds(),
+			DialTimeout:       AddressTimeout,
+			FirstInfoTimeout:  AddressTimeout,
+			Compression:       opts.LeafNode.Compression,
+		}}
+	}
+	return opts
+}
+
+// Sleep waits for d and reports whether ctx is still alive.
+func Sleep(ctx context.Context, d time.Duration) bool {
+	select {
+	case <-ctx.Done():
+	case <-time.After(d):
+	}
+	return ctx.Err() == nil
+}

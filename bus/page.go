@@ -1,0 +1,64 @@
+package bus
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"slices"
+	"strings"
+
+	"github.com/nats-io/nats.go"
+
+	"github.com/metacircular/mcp/subjects"
+)
+
+// pageBytes leaves room in a 1 MiB message for one more item of the largest kind.
+const pageBytes = 512 << 10
+
+// RequestAll gathers every page of a list.
+func RequestAll[T any](ctx context.Context, nc *nats.Conn, call subjects.Call[subjects.PageRequest, subjects.Page[T]], who string) ([]T, error) {
+	all := []T{}
+	for req := (subjects.PageRequest{}); ; {
+		page, err := Request(ctx, nc, call, who, req)
+		if err != nil {
+			return nil, err
+		}
+		all = append(all, page.Items...)
+		if page.Next == "" {
+			return all, nil
+		}
+		if page.Next <= req.After {
+			return nil, errors.New("the pages of " + call.Verb + " do not advance")
+		}
+		req.After = page.Next
+	}
+}
+
+// PageOf sorts items by key and returns the page that req asks for. Items with
+// one key keep their order and share a page. A list that changes between pages
+// thus repeats nothing and skips nothing that was there throughout.
+func PageOf[T any](items []T, key func(T) string, req subjects.PageRequest) subjects.Page[T] {
+	items = slices.DeleteFunc(items, func(item T) bool { return req.After != "" && key(item) <= req.After })
+	slices.SortStableFunc(items, func(a, b T) int { return strings.Compare(key(a), key(b)) })
+	n := Fit(items)
+	for n < len(items) && key(items[n]) == key(items[n-1]) {
+		n++
+	}
+	page := subjects.Page[T]{Items: append([]T{}, items[:n]...)}
+	if n < len(items) {
+		page.Next = key(items[n-1])
+	}
+	return page
+}
+
+// Fit returns how many of the first items make one page: at least one, if any.
+func Fit[T any](items []T) int {
+	size := 0
+	for i, item := range items {
+		data, _ := json.Marshal(item)
+		if size += len(data) + 1; size > pageBytes && i > 0 {
+			return i
+		}
+	}
+	return len(items)
+}

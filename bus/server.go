@@ -1,0 +1,76 @@
+package bus
+
+import (
+	"errors"
+	"fmt"
+	"log/slog"
+	"time"
+
+	"github.com/nats-io/nats-server/v2/server"
+	"github.com/nats-io/nats.go"
+)
+
+const (
+	handshakeSeconds = 10
+	startTimeout     = 30 * time.Second
+	// With these, a frozen leaf link is noticed in 6 s; NATS's defaults take minutes.
+	leafPingInterval = 2 * time.Second
+	leafMaxPingsOut  = 2
+)
+
+func baseOptions(name string) *server.Options {
+	opts := &server.Options{ServerName: name, NoSigs: true}
+	opts.LeafNode.PingInterval, opts.LeafNode.MaxPingsOut = leafPingInterval, leafMaxPingsOut
+	// Compression costs the hub most of a megabyte for each link.
+	opts.LeafNode.Compression.Mode = server.CompressionOff
+	return opts
+}
+
+func startServer(opts *server.Options, log *slog.Logger) (*server.Server, error) {
+	s, err := server.NewServer(opts)
+	if err != nil {
+		return nil, fmt.Errorf("configure the bus: %w", err)
+	}
+	logger := &serverLog{log: log.With("part", "nats"), fatal: make(chan string, 1)}
+	s.SetLogger(logger, false, false)
+	s.Start()
+	for deadline := time.Now().Add(startTimeout); err == nil; {
+		ready := s.ReadyForConnections(10 * time.Millisecond)
+		switch {
+		case len(logger.fatal) > 0:
+			err = errors.New(<-logger.fatal)
+		case ready:
+			return s, nil
+		case time.Now().After(deadline):
+			err = fmt.Errorf("not ready after %v", startTimeout)
+		}
+	}
+	s.Shutdown()
+	return nil, fmt.Errorf("start the bus: %w", err)
+}
+
+func connectInProcess(s *server.Server, log *slog.Logger, options ...nats.Option) (*nats.Conn, error) {
+	return nats.Connect("", append(options, nats.InProcessServer(s), nats.MaxReconnects(-1), nats.Timeout(startTimeout),
+		nats.ErrorHandler(func(_ *nats.Conn, _ *nats.Subscription, err error) { log.Warn("bus error", "err", err) }))...)
+}
+
+// serverLog passes a NATS server's log to slog. The server reports a failure to
+// start only by logging it.
+type serverLog struct {
+	log   *slog.Logger
+	fatal chan string
+}
+
+func (l *serverLog) Noticef(format string, v ...any) { l.log.Debug(fmt.Sprintf(format, v...)) }
+func (l *serverLog) Warnf(format string, v ...any)   { l.log.Warn(fmt.Sprintf(format, v...)) }
+func (l *serverLog) Errorf(format string, v ...any)  { l.log.Warn(fmt.Sprintf(format, v...)) }
+func (l *serverLog) Debugf(string, ...any)           {}
+func (l *serverLog) Tracef(string, ...any)           {}
+
+func (l *serverLog) Fatalf(format string, v ...any) {
+	select {
+	case l.fatal <- fmt.Sprintf(format, v...):
+	default:
+		l.log.Error(fmt.Sprintf(format, v...))
+	}
+}

@@ -1,0 +1,80 @@
+package subjects
+
+import "github.com/metacircular/mcp/subjects/spec"
+
+var (
+	// Deploy places and starts a service. It goes on if the caller leaves.
+	Deploy = Call[DeployRequest, Result]{Scope: ScopeAPI, Verb: "deploy"}
+	// Undeploy removes all of a service but its volumes and history.
+	Undeploy = Call[ServiceRequest, Result]{Scope: ScopeAPI, Verb: "undeploy"}
+
+	// ImagePull fetches an image and resolves it to its content.
+	ImagePull = Call[PullRequest, PullReply]{Scope: ScopeNode, Verb: "image.pull"}
+	// ServiceDeploy stores an entry and replies once it is ready, or has failed.
+	ServiceDeploy = Call[ServiceEntry, Applied]{Scope: ScopeNode, Verb: "service.deploy"}
+	// ServiceUndeploy stores a tombstone and replies once the instances are gone.
+	ServiceUndeploy = Call[ServiceEntry, Applied]{Scope: ScopeNode, Verb: "service.undeploy"}
+)
+
+// A DeployRequest carries a whole definition.
+type DeployRequest struct {
+	Definition *spec.Service `json:"definition"`
+	// Component takes only that component from the definition.
+	Component string `json:"component,omitempty"`
+	// KeepImages reuses the recorded digest of each image whose name is unchanged.
+	KeepImages bool `json:"keep_images,omitempty"`
+}
+
+// A ServiceRequest names a service.
+type ServiceRequest struct {
+	Service string `json:"service"`
+}
+
+// A Result tells how a change went. It stands beside the error of one that failed.
+type Result struct {
+	Service  string   `json:"service,omitempty"`
+	Revision int      `json:"revision,omitempty"`
+	Nodes    []string `json:"nodes,omitempty"`
+	Steps    []Step   `json:"steps,omitempty"`
+	URLs     []string `json:"urls,omitempty"`
+}
+
+// A Step is one finished part of a change.
+type Step struct {
+	// Name is "place", "image", "deploy", "dns", "edge", "undeploy" or the like.
+	Name string `json:"name"`
+	// Status is ok, skipped, warning or FAILED.
+	Status string `json:"status"`
+	Detail string `json:"detail,omitempty"`
+}
+
+// The statuses of a step.
+const (
+	StepOK      = "ok"
+	StepSkipped = "skipped"
+	StepWarning = "warning"
+	StepFailed  = "FAILED"
+)
+
+// A PullRequest names an image.
+type PullRequest struct {
+	Image string `json:"image"`
+	// Pinned asks for this content, whatever the name means now.
+	Pinned *Image `json:"pinned,omitempty"`
+}
+
+// A PullReply says what the name resolved to.
+type PullReply struct {
+	Image Image `json:"image"`
+	// Warning says why a copy that the node already had was used.
+	Warning string `json:"warning,omitempty"`
+}
+
+// Applied is a node's account of an entry. It stands beside the error of one that failed.
+type Applied struct {
+	// URLs reach the service on the node itself.
+	URLs     []string `json:"urls,omitempty"`
+	Warnings []string `json:"warnings,omitempty"`
+	// Kept says that a failed revision stays, because it may have changed its data.
+	Kept bool `json:"kept,omitempty"`
+}

@@ -1,0 +1,64 @@
+package subjects
+
+import "time"
+
+// EventStream is the JetStream stream that stores every event.
+const EventStream = "MCP_EVENTS"
+
+// EventSubject returns the subject of one kind of event from a node or Master.
+func EventSubject(source, kind string) string { return "mcp.event." + source + "." + kind }
+
+// An Event is something that happened. Only its subject proves its source.
+type Event struct {
+	ID       string            `json:"id"`
+	Time     time.Time         `json:"time"`
+	Source   string            `json:"source"`
+	Kind     string            `json:"kind"`
+	Severity Severity          `json:"severity"`
+	Message  string            `json:"message"`
+	Service  string            `json:"service,omitempty"`
+	Node     string            `json:"node,omitempty"`
+	Actor    string            `json:"actor,omitempty"`
+	Data     map[string]string `json:"data,omitempty"`
+}
+
+// Severity says whether an event needs attention.
+type Severity string
+
+// The severities.
+const (
+	SeverityInfo    Severity = "info"
+	SeverityWarning Severity = "warning"
+	SeverityError   Severity = "error"
+)
+
+// The kinds of the master's events.
+const (
+	EventNodeAdded    = "node.added"    // a join token was made
+	EventNodeJoined   = "node.joined"   // the token was used
+	EventNodeRemoved  = "node.removed"  // the node was cut off
+	EventNodeUp       = "node.up"       // the node is healthy
+	EventNodeDegraded = "node.degraded" // the agent answers but its engine does not
+	EventNodeDown     = "node.down"     // heartbeats stopped and a probe got no answer
+
+	EventDeployStarted     = "deploy.started"     // a change to a service was recorded; data.action says which
+	EventDeploySucceeded   = "deploy.succeeded"   // it is in effect; data.revision
+	EventDeployFailed      = "deploy.failed"      // it is not, or not on the edges
+	EventServiceUndeployed = "service.undeployed" // its removal was recorded
+	EventServiceHeld       = "service.held"       // a node has an entry that the master did not make
+)
+
+// The kinds of agents' events.
+const (
+	EventInstanceStarted   = "instance.started"   // data.component, data.instance
+	EventInstanceReady     = "instance.ready"     // it answered its check
+	EventInstanceUnhealthy = "instance.unhealthy" // it stopped answering
+	EventInstanceExited    = "instance.exited"    // it ended unasked; data.exit_code
+	EventInstanceMissing   = "instance.missing"   // something else removed it
+	EventServiceReady      = "service.ready"      // the node runs what it was assigned
+	EventServiceFailed     = "service.failed"     // it could not
+	EventServiceRemoved    = "service.removed"    // the node finished an undeploy
+	EventEdgeReady         = "edge.ready"         // the node serves a route; data.hostname
+	EventEdgeFailed        = "edge.failed"        // it could not
+	EventEdgeRemoved       = "edge.removed"       // it no longer does
+)

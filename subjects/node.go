@@ -1,0 +1,161 @@
+package subjects
+
+import "time"
+
+var (
+	// NodeAdd records a node and returns its one-time join token.
+	NodeAdd = Call[NodeAddRequest, NodeAddReply]{Scope: ScopeAPI, Verb: "node.add"}
+	// NodeList lists the nodes.
+	NodeList = Call[PageRequest, Page[Node]]{Scope: ScopeAPI, Verb: "node.list", ReadOnly: true}
+	// NodeRemove cuts a node off.
+	NodeRemove = Call[NodeRemoveRequest, Result]{Scope: ScopeAPI, Verb: "node.remove"}
+
+	// Join trades a token for a node's credentials, once.
+	Join = Call[JoinRequest, JoinReply]{Scope: ScopeJoin, Verb: "redeem"}
+	// Register is an agent's first word on every connect. The master then syncs it.
+	Register = Call[Registration, Empty]{Scope: ScopeRPC, Verb: "register"}
+	// CertSign signs a certificate for a hostname that is assigned to the node.
+	CertSign = Call[CertRequest, CertReply]{Scope: ScopeRPC, Verb: "cert.sign"}
+
+	// HealthCheck asks an agent for a heartbeat now.
+	HealthCheck = Call[Empty, Heartbeat]{Scope: ScopeNode, Verb: "health.check"}
+)
+
+// The roles of a node.
+const (
+	RoleMaster = "master" // a worker that also hosts core services
+	RoleWorker = "worker"
+	RoleEdge   = "edge" // routes only
+)
+
+// The statuses of a node.
+const (
+	NodeHealthy   = "healthy"
+	NodeDegraded  = "degraded"
+	NodeUnhealthy = "unhealthy"
+	NodeUnknown   = "unknown"
+)
+
+// A NodeAddRequest fixes a node's name and role.
+type NodeAddRequest struct {
+	Name string `json:"name"`
+	// Role defaults to that of the master's [[nodes]], else to "worker".
+	Role string `json:"role,omitempty"`
+	Edge bool   `json:"edge,omitempty"`
+	// TTLSeconds is how long the token works; the default is an hour.
+	TTLSeconds int `json:"ttl_seconds,omitempty"`
+}
+
+// A NodeAddReply holds a secret, and so travels only to the caller's inbox.
+type NodeAddReply struct {
+	Token   string    `json:"token"`
+	Role    string    `json:"role"`
+	Expires time.Time `json:"expires"`
+}
+
+// A NodeRemoveRequest names the node to remove.
+type NodeRemoveRequest struct {
+	Name string `json:"name"`
+	// Force removes a node that has services. They are undeployed.
+	Force bool `json:"force,omitempty"`
+}
+
+// A Node is a row of `mcp node list`.
+type Node struct {
+	Name string `json:"name"`
+	Role string `json:"role"`
+	Edge bool   `json:"edge"`
+	// Address is the first at which other nodes reach it, if any.
+	Address   string   `json:"address"`
+	Addresses []string `json:"addresses,omitempty"`
+	// Via is the master's address that the agent is using.
+	Via     string `json:"via,omitempty"`
+	Arch    string `json:"arch"`
+	Version string `json:"version,omitempty"`
+	Runtime string `json:"runtime,omitempty"`
+	// Status is healthy, degraded, unhealthy or unknown.
+	Status string `json:"status"`
+	// Reason explains a status other than healthy.
+	Reason string `json:"reason,omitempty"`
+	// Containers counts running instances, processes included.
+	Containers    int        `json:"containers"`
+	Services      int        `json:"services"`
+	LastHeartbeat *time.Time `json:"last_heartbeat"`
+	Usage         Usage      `json:"usage,omitzero"`
+}
+
+// A JoinRequest carries public keys only.
+type JoinRequest struct {
+	// UserKey is the NATS key that the node will sign in with.
+	UserKey string `json:"user_key"`
+	// CSR asks for the node's identity certificate, in PEM.
+	CSR string `json:"csr"`
+	// Proof is UserKey, signed by the token.
+	Proof []byte `json:"proof"`
+}
+
+// A JoinReply is of no use without the node's private keys.
+type JoinReply struct {
+	Role        string `json:"role"`
+	Edge        bool   `json:"edge,omitempty"`
+	JWT         string `json:"jwt"`
+	Certificate string `json:"certificate"`
+	CA          string `json:"ca"`
+}
+
+// A Registration is what a node says of itself. Its name is in the subject, and
+// its role is the master's to decide.
+type Registration struct {
+	Addresses []string `json:"addresses,omitempty"`
+	Arch      string   `json:"arch"`
+	Version   string   `json:"version"`
+	// Engine is "podman" or "docker", or empty if the node runs no containers.
+	Engine string `json:"engine,omitempty"`
+	// Exec says that the node allows plain processes.
+	Exec bool `json:"exec,omitempty"`
+	// Via is the master's address that the agent is using.
+	Via string `json:"via,omitempty"`
+}
+
+// HeartbeatInterval is how often an agent publishes a Heartbeat.
+const HeartbeatInterval = 2 * time.Second
+
+// HeartbeatSubject returns the subject of a node's heartbeats.
+func HeartbeatSubject(node string) string { return "mcp.heartbeat." + node }
+
+// A Heartbeat says that an agent is alive. It is not stored.
+type Heartbeat struct {
+	Usage
+	// Containers counts running instances, processes included.
+	Containers int `json:"containers"`
+	// Generation is the highest that the node has stored.
+	Generation uint64 `json:"generation"`
+	// Observed changes whenever the answer to service.list does.
+	Observed string `json:"observed"`
+	// Fleet is the version of the node's Fleet.
+	Fleet string `json:"fleet,omitempty"`
+	// Problem is why the node is degraded.
+	Problem string `json:"problem,omitempty"`
+}
+
+// Usage is a machine's load. Sizes are in bytes; the disk holds the agent's directory.
+type Usage struct {
+	Load            float64 `json:"load"`
+	CPUs            int     `json:"cpus"`
+	MemoryTotal     uint64  `json:"memory_total"`
+	MemoryAvailable uint64  `json:"memory_available"`
+	DiskTotal       uint64  `json:"disk_total"`
+	DiskFree        uint64  `json:"disk_free"`
+}
+
+// A CertRequest asks for a certificate for one hostname. Of the CSR, only the
+// public key is used.
+type CertRequest struct {
+	Hostname string `json:"hostname"`
+	CSR      string `json:"csr"`
+}
+
+// A CertReply holds a complete chain, in PEM.
+type CertReply struct {
+	Chain string `json:"chain"`
+}

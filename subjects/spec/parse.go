@@ -1,0 +1,132 @@
+package spec
+
+import (
+	"bytes"
+	"cmp"
+	"encoding/json"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/pelletier/go-toml/v2"
+
+	"github.com/metacircular/mcp/subjects/tomlfile"
+)
+
+var hints = map[string]string{
+	"components.routes.edge": "write public = true, and every edge node serves the route",
+	"components.command":     `write cmd = ["..."]`,
+	"components.healthcheck": "write a [components.health] table",
+	"components.port":        "give the port in a [[components.routes]] table, as container_port, or in ports",
+	"components.replicas":    "replicas belongs at the top of the file, before the first table",
+	"components.node":        "node belongs at the top of the file, before the first table",
+	"routes":                 "routes belong to a component: write [[components.routes]]",
+	"health":                 "health belongs to a component: write [components.health]",
+	"image":                  "image belongs to a component: put it under [[components]]",
+}
+
+// Parse reads a definition; file is its name in messages. The notices are about
+// older keys that were accepted. The error is a tomlfile.Problems.
+func Parse(file string, data []byte) (s *Service, notices []tomlfile.Problem, err error) {
+	s = new(Service)
+	f, err := tomlfile.Decode(file, data, s, hints)
+	if err != nil {
+		return nil, nil, err
+	}
+	s.upgrade(func(key, message string) { notices = append(notices, f.At(key, message)) })
+	s.normalize()
+	s.validate(f.Add)
+	if err := f.Err(); err != nil {
+		return nil, nil, err
+	}
+	return s.Clone(), notices, nil
+}
+
+// Check puts a definition that did not come from a file into canonical form and
+// validates it. The error is a tomlfile.Problems.
+func (s *Service) Check() error {
+	var problems tomlfile.Problems
+	s.upgrade(func(string, string) {})
+	s.normalize()
+	s.validate(func(key, message string) { problems = append(problems, tomlfile.Problem{Key: key, Message: message}) })
+	if len(problems) > 0 {
+		return problems
+	}
+	return nil
+}
+
+// TOML writes a valid definition so that Parse gives it back.
+func (s *Service) TOML() []byte { return must(toml.Marshal(s)) }
+
+// Clone returns a deep copy of a valid definition, in which empty lists are nil.
+func (s *Service) Clone() *Service {
+	clone := new(Service)
+	return must(clone, json.Unmarshal(must(json.Marshal(s)), clone))
+}
+
+// Equal reports whether two valid definitions say the same.
+func (s *Service) Equal(t *Service) bool {
+	return bytes.Equal(must(json.Marshal(s)), must(json.Marshal(t)))
+}
+
+func must[T any](v T, err error) T {
+	if err != nil {
+		panic(fmt.Sprintf("encode a definition that was not validated: %v", err))
+	}
+	return v
+}
+
+// upgrade rewrites the keys of the gRPC-based mcp.
+func (s *Service) upgrade(notice func(key, message string)) {
+	if s.Build.UsesMCDSL != nil {
+		s.Build.UsesMCDSL = nil
+		notice("build.uses_mcdsl", "no longer applies and is ignored")
+	}
+	if method := word(s.Snapshot.Method); method == "grpc" || method == "cli" {
+		s.Snapshot.Method = "full"
+		notice("snapshot.method", fmt.Sprintf(`%q is an older method and is treated as "full"`, method))
+	}
+	s.Snapshot.Excludes = slices.Concat(s.Snapshot.Excludes, s.Snapshot.Exclude)
+	s.Snapshot.Exclude = nil
+}
+
+func (s *Service) normalize() {
+	s.Tier = word(s.Tier)
+	s.Update.OnFailure = word(s.Update.OnFailure)
+	if len(s.Build.Images) == 0 {
+		s.Build.Images = nil
+	}
+	if len(s.Snapshot.Volumes) == 0 {
+		s.Snapshot.Volumes = nil
+	}
+	if !strings.HasPrefix(s.Snapshot.Method, execPrefix) {
+		s.Snapshot.Method = word(s.Snapshot.Method)
+	}
+	for i := range s.Components {
+		c := &s.Components[i]
+		c.Image = strings.TrimSpace(c.Image)
+		c.Restart = word(c.Restart)
+		if network := word(c.Network); network == NetworkHost || network == NetworkNone {
+			c.Network = network
+		}
+		if len(c.Health.Cmd) == 0 {
+			c.Health.Cmd = nil
+		}
+		for j := range c.Routes {
+			c.Routes[j].normalize()
+		}
+	}
+}
+
+func (r *Route) normalize() {
+	r.Mode = cmp.Or(word(r.Mode), ModeL7)
+	if r.Mode != ModeTCP {
+		r.Port = cmp.Or(r.Port, HTTPSPort)
+	}
+	r.Hostname = NormalHostname(r.Hostname)
+	for i, name := range r.RedirectFrom {
+		r.RedirectFrom[i] = NormalHostname(name)
+	}
+}
+
+func word(s string) string { return strings.ToLower(strings.TrimSpace(s)) }

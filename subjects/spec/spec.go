@@ -1,0 +1,170 @@
+// Package spec parses and validates service definitions. A Service that Parse
+// returns, or that passes Check, is in canonical form: two files that mean the
+// same give equal values, and every name in it is safe in a subject, key or path.
+package spec
+
+import (
+	"cmp"
+	"slices"
+	"time"
+)
+
+// A Service is what one TOML file defines.
+type Service struct {
+	Name       string      `toml:"name" json:"name"`
+	Tier       string      `toml:"tier,omitempty" json:"tier,omitempty"`
+	Node       string      `toml:"node,omitempty" json:"node,omitempty"`
+	Active     *bool       `toml:"active,omitempty" json:"active,omitempty"`
+	Comment    string      `toml:"comment,omitempty" json:"comment,omitempty"`
+	Replicas   *int        `toml:"replicas,omitempty" json:"replicas,omitempty"`
+	Path       string      `toml:"path,omitempty" json:"path,omitempty"`
+	Env        []string    `toml:"env,omitempty" json:"env,omitempty"`
+	Secrets    []string    `toml:"secrets,omitempty" json:"secrets,omitempty"`
+	Build      Build       `toml:"build,omitempty" json:"build,omitzero"`
+	Snapshot   Snapshot    `toml:"snapshot,omitempty" json:"snapshot,omitzero"`
+	Update     Update      `toml:"update,omitempty" json:"update,omitzero"`
+	Components []Component `toml:"components" json:"components"`
+}
+
+// Build says how a service's images are made.
+type Build struct {
+	// Images maps the repository name of a component's image to its Dockerfile.
+	Images map[string]string `toml:"images,omitempty" json:"images,omitempty"`
+	// UsesMCDSL is an older key. Parse clears it, with a notice.
+	UsesMCDSL *bool `toml:"uses_mcdsl,omitempty" json:"-"`
+}
+
+// Snapshot says how a service's data is copied.
+type Snapshot struct {
+	Method    string   `toml:"method,omitempty" json:"method,omitempty"`
+	Component string   `toml:"component,omitempty" json:"component,omitempty"`
+	Volumes   []string `toml:"volumes,omitempty" json:"volumes,omitempty"`
+	Excludes  []string `toml:"excludes,omitempty" json:"excludes,omitempty"`
+	Interval  Duration `toml:"interval,omitempty" json:"interval,omitempty"`
+	Retain    int      `toml:"retain,omitempty" json:"retain,omitempty"`
+	Timeout   Duration `toml:"timeout,omitempty" json:"timeout,omitempty"`
+	Restore   string   `toml:"restore,omitempty" json:"restore,omitempty"`
+	// Exclude is the older spelling. Parse moves it to Excludes.
+	Exclude []string `toml:"exclude,omitempty" json:"-"`
+}
+
+// Update says what a failed deploy leaves running.
+type Update struct {
+	OnFailure string `toml:"on_failure,omitempty" json:"on_failure,omitempty"`
+}
+
+// A Component is one container or process of a service.
+type Component struct {
+	Name        string   `toml:"name" json:"name"`
+	Image       string   `toml:"image,omitempty" json:"image,omitempty"`
+	Exec        []string `toml:"exec,omitempty" json:"exec,omitempty"`
+	Entrypoint  []string `toml:"entrypoint,omitempty" json:"entrypoint,omitempty"`
+	Cmd         []string `toml:"cmd,omitempty" json:"cmd,omitempty"`
+	Env         []string `toml:"env,omitempty" json:"env,omitempty"`
+	Secrets     []string `toml:"secrets,omitempty" json:"secrets,omitempty"`
+	Volumes     []string `toml:"volumes,omitempty" json:"volumes,omitempty"`
+	Ports       []string `toml:"ports,omitempty" json:"ports,omitempty"`
+	User        string   `toml:"user,omitempty" json:"user,omitempty"`
+	Network     string   `toml:"network,omitempty" json:"network,omitempty"`
+	Restart     string   `toml:"restart,omitempty" json:"restart,omitempty"`
+	Memory      Size     `toml:"memory,omitempty" json:"memory,omitempty"`
+	CPUs        float64  `toml:"cpus,omitempty" json:"cpus,omitempty"`
+	WorkingDir  string   `toml:"working_dir,omitempty" json:"working_dir,omitempty"`
+	Devices     []string `toml:"devices,omitempty" json:"devices,omitempty"`
+	GroupAdd    []string `toml:"group_add,omitempty" json:"group_add,omitempty"`
+	CapAdd      []string `toml:"cap_add,omitempty" json:"cap_add,omitempty"`
+	CapDrop     []string `toml:"cap_drop,omitempty" json:"cap_drop,omitempty"`
+	SecurityOpt []string `toml:"security_opt,omitempty" json:"security_opt,omitempty"`
+	ReadOnly    bool     `toml:"read_only,omitempty" json:"read_only,omitempty"`
+	Tmpfs       []string `toml:"tmpfs,omitempty" json:"tmpfs,omitempty"`
+	ShmSize     Size     `toml:"shm_size,omitempty" json:"shm_size,omitempty"`
+	ExtraHosts  []string `toml:"extra_hosts,omitempty" json:"extra_hosts,omitempty"`
+	TTY         bool     `toml:"tty,omitempty" json:"tty,omitempty"`
+	StdinOpen   bool     `toml:"stdin_open,omitempty" json:"stdin_open,omitempty"`
+	StopTimeout Duration `toml:"stop_timeout,omitempty" json:"stop_timeout,omitempty"`
+	Health      Health   `toml:"health,omitempty" json:"health,omitzero"`
+	Routes      []Route  `toml:"routes,omitempty" json:"routes,omitempty"`
+}
+
+// Health says how to tell that an instance answers: by Path, TCP or Cmd.
+type Health struct {
+	Path         string   `toml:"path,omitempty" json:"path,omitempty"`
+	Port         int      `toml:"port,omitempty" json:"port,omitempty"`
+	TCP          int      `toml:"tcp,omitempty" json:"tcp,omitempty"`
+	Cmd          []string `toml:"cmd,omitempty" json:"cmd,omitempty"`
+	Interval     Duration `toml:"interval,omitempty" json:"interval,omitempty"`
+	Timeout      Duration `toml:"timeout,omitempty" json:"timeout,omitempty"`
+	StartTimeout Duration `toml:"start_timeout,omitempty" json:"start_timeout,omitempty"`
+}
+
+// A Route is a hostname and port on a node's proxy.
+type Route struct {
+	Name          string   `toml:"name,omitempty" json:"name,omitempty"`
+	Port          int      `toml:"port,omitempty" json:"port,omitempty"`
+	Mode          string   `toml:"mode,omitempty" json:"mode,omitempty"`
+	Hostname      string   `toml:"hostname,omitempty" json:"hostname,omitempty"`
+	Public        bool     `toml:"public,omitempty" json:"public,omitempty"`
+	RedirectFrom  []string `toml:"redirect_from,omitempty" json:"redirect_from,omitempty"`
+	ContainerPort int      `toml:"container_port,omitempty" json:"container_port,omitempty"`
+}
+
+// The values of the keys that take one of a few words.
+const (
+	TierWorker = "worker"
+	TierCore   = "core"
+
+	ModeL7  = "l7"
+	ModeL4  = "l4"
+	ModeTCP = "tcp"
+
+	NetworkHost = "host"
+	NetworkNone = "none"
+
+	RestartUnlessStopped = "unless-stopped"
+	RestartAlways        = "always"
+	RestartOnFailure     = "on-failure"
+	RestartNo            = "no"
+
+	OnFailureRollback = "rollback"
+	OnFailureKeep     = "keep"
+)
+
+// HTTPSPort is a route's default port, and where edges serve l7 routes.
+const HTTPSPort = 443
+
+const defaultStopTimeout = 10 * time.Second
+
+// IsActive reports whether the file wants the service running.
+func (s *Service) IsActive() bool { return s.Active == nil || *s.Active }
+
+// ReplicaCount returns the number of nodes that the service runs on.
+func (s *Service) ReplicaCount() int {
+	if s.Replicas == nil {
+		return 1
+	}
+	return *s.Replicas
+}
+
+// HasData reports whether any component has a writable volume.
+func (s *Service) HasData() bool { return slices.ContainsFunc(s.Components, Component.HasData) }
+
+// Component returns the component with a name, or nil.
+func (s *Service) Component(name string) *Component {
+	if i := slices.IndexFunc(s.Components, func(c Component) bool { return c.Name == name }); i >= 0 {
+		return &s.Components[i]
+	}
+	return nil
+}
+
+// IsProcess reports whether the component runs without a container.
+func (c Component) IsProcess() bool { return len(c.Exec) > 0 }
+
+// HasData reports whether the component has a writable volume.
+func (c Component) HasData() bool {
+	return slices.ContainsFunc(c.Mounts(), func(m Mount) bool { return !m.ReadOnly() })
+}
+
+// StopGrace returns the time between SIGTERM and SIGKILL.
+func (c Component) StopGrace() time.Duration {
+	return cmp.Or(time.Duration(c.StopTimeout), defaultStopTimeout)
+}

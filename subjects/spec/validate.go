@@ -1,0 +1,142 @@
+package spec
+
+import (
+	"encoding/json"
+	"fmt"
+	"path"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+	"unicode"
+)
+
+// The limits of a definition, beside tomlfile.MaxSize.
+const (
+	maxComponents = 64
+	maxRoutes     = 64 // for each component
+	maxPorts      = 256
+	maxReplicas   = 1000
+	maxComment    = 512
+	maxHostname   = 240 // leaves room for a suffix in a file name
+	// maxEncoded lets a service's record, which holds two revisions, fit a message.
+	maxEncoded = 448 << 10
+)
+
+const execPrefix = "exec:"
+
+// A checker reports problems with the keys of one table.
+type checker struct {
+	prefix string
+	report func(key, message string)
+}
+
+func (v checker) in(table string, i int) checker {
+	return checker{v.prefix + index(table, i) + ".", v.report}
+}
+
+func index(key string, i int) string { return fmt.Sprintf("%s[%d]", key, i) }
+
+func (v checker) failIf(bad bool, key, format string, args ...any) {
+	if bad {
+		v.report(v.prefix+key, fmt.Sprintf(format, args...))
+	}
+}
+
+func (v checker) check(key string, err error) { v.failIf(err != nil, key, "%v", err) }
+
+func (v checker) name(key, name string) {
+	if name == "" {
+		v.failIf(true, key, "is required")
+		return
+	}
+	v.check(key, CheckName(name))
+}
+
+func (v checker) oneOf(key, value string, words ...string) {
+	v.failIf(value != "" && !slices.Contains(words, value), key, "%.40q is not one of: %s", value, strings.Join(words, ", "))
+}
+
+func (v checker) each(key string, values []string, valid *regexp.Regexp, want string) {
+	for i, value := range values {
+		v.failIf(!valid.MatchString(value), index(key, i), "%.70q is not %s", value, want)
+	}
+}
+
+var (
+	variable = regexp.MustCompile(`^[^=\s\x00]+=[^\x00]*$`)
+	secret   = regexp.MustCompile(`^([A-Za-z_]\w*|/[^=\x00]+)=[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?$`)
+)
+
+func (v checker) environment(env, secrets []string) {
+	v.each("env", env, variable, "NAME=value")
+	v.each("secrets", secrets, secret, "VARIABLE=secret-name or /path/to/file=secret-name")
+}
+
+func (s *Service) validate(report func(key, message string)) {
+	v := checker{report: report}
+	v.name("name", s.Name)
+	v.failIf(s.Name == "node", "name", `"node" is reserved: nodes are named <node>.node.<zone>`)
+	v.oneOf("tier", s.Tier, TierWorker, TierCore)
+	if s.Node != "" {
+		v.name("node", s.Node)
+	}
+	v.failIf(len(s.Comment) > maxComment, "comment", "is longer than the limit of %d bytes", maxComment)
+	v.failIf(strings.ContainsFunc(s.Comment, func(r rune) bool { return unicode.IsControl(r) && !unicode.IsSpace(r) }),
+		"comment", "has a control character")
+	v.environment(s.Env, s.Secrets)
+	v.oneOf("update.on_failure", s.Update.OnFailure, OnFailureRollback, OnFailureKeep)
+	for name, file := range s.Build.Images {
+		v.failIf(file == "", "build.images."+name, "must name a Dockerfile")
+	}
+
+	v.failIf(len(s.Components) == 0, "components", "a service needs at least one [[components]] table")
+	if len(s.Components) > maxComponents {
+		v.failIf(true, "components", "%d components are more than the limit of %d", len(s.Components), maxComponents)
+		return
+	}
+	s.validateReplicas(v)
+	s.validateSnapshot(v)
+	var taken claims
+	for i, c := range s.Components {
+		v := v.in("components", i)
+		c.validate(v, &taken)
+		v.failIf(c.Name != "" && s.Component(c.Name) != &s.Components[i], "name", "there is already a component %q", c.Name)
+		v.failIf(len(c.Devices) > 0 && s.Node == "", "devices", `devices belong to one machine: pin the service with node = "NAME"`)
+	}
+	encoded, _ := json.Marshal(s) // only a cpus that is not a number fails, and it is reported
+	v.failIf(len(encoded) > maxEncoded, "components", "the definition is larger than the limit of %d KiB as JSON", maxEncoded>>10)
+}
+
+func (s *Service) validateReplicas(v checker) {
+	n := s.ReplicaCount()
+	v.failIf(n < 1 || n > maxReplicas, "replicas", "must be from 1 to %d; to run none, set active = false", maxReplicas)
+	v.failIf(n > 1 && s.Node != "", "replicas", "each replica runs on a different node, so the service cannot be pinned to %q", s.Node)
+	v.failIf(n > 1 && s.HasData(), "replicas", "a service with a writable volume has one replica, so that its data has one copy")
+}
+
+func (s *Service) validateSnapshot(v checker) {
+	snap := s.Snapshot
+	isExec := func(text string) bool {
+		command, ok := strings.CutPrefix(text, execPrefix)
+		return ok && strings.TrimSpace(command) != ""
+	}
+	if !isExec(snap.Method) {
+		v.oneOf("snapshot.method", snap.Method, "full", "stop", "none", "exec: COMMAND")
+	}
+	v.failIf(snap.Restore != "" && !isExec(snap.Restore), "snapshot.restore", `must be "exec: COMMAND"`)
+	v.failIf(snap.Component != "" && s.Component(snap.Component) == nil, "snapshot.component", "there is no component %q", snap.Component)
+	v.failIf(snap.Retain < 0, "snapshot.retain", "cannot be negative")
+	mounted := map[string]bool{}
+	for _, c := range s.Components {
+		for _, m := range c.Mounts() {
+			mounted[m.Source], mounted[m.Target] = true, true
+		}
+	}
+	for i, volume := range snap.Volumes {
+		v.failIf(!mounted[path.Clean(volume)], index("snapshot.volumes", i), "no component mounts %q", volume)
+	}
+	for i, exclude := range snap.Excludes {
+		v.failIf(!filepath.IsLocal(exclude), index("snapshot.excludes", i), "%q must be relative to the volume's root, and inside it", exclude)
+	}
+}

@@ -1,0 +1,111 @@
+package spec
+
+import "slices"
+
+// claims are the ports and names that earlier parts of a definition took.
+type claims struct {
+	ports     map[int][]HostPort
+	listeners map[int]string // port to mode
+	names     map[listenedName]bool
+}
+
+type listenedName struct {
+	hostname string
+	port     int
+	onEdge   bool
+}
+
+func (t *claims) takeName(name listenedName) (free bool) {
+	if t.names == nil {
+		t.names = map[listenedName]bool{}
+	}
+	free = !t.names[name]
+	t.names[name] = true
+	return free
+}
+
+func (c Component) validatePorts(v checker, taken *claims) {
+	v.failIf(len(c.Ports) > 0 && (c.Network == NetworkHost || c.Network == NetworkNone), "ports", "cannot be published with network = %q", c.Network)
+	if taken.ports == nil {
+		taken.ports = map[int][]HostPort{}
+	}
+	for i, text := range c.Ports {
+		p, err := parseHostPort(text)
+		v.check(index("ports", i), err)
+		if err == nil {
+			v.failIf(slices.ContainsFunc(taken.ports[p.Host], p.Overlaps), index("ports", i), "port %d/%s is already published by this service", p.Host, p.Protocol)
+			taken.ports[p.Host] = append(taken.ports[p.Host], p)
+		}
+	}
+}
+
+func (c Component) validateRoutes(v checker, taken *claims) {
+	v.failIf(len(c.Routes) > 0 && c.Network == NetworkNone, "routes", `nothing can reach a component with network = "none"`)
+	if taken.listeners == nil {
+		taken.listeners = map[int]string{}
+	}
+	for i, r := range c.Routes {
+		v := v.in("routes", i)
+		r.validate(v)
+		r.claim(v, taken)
+		earlier := c.Routes[:i]
+		v.failIf(r.Name != "" && slices.ContainsFunc(earlier, func(e Route) bool { return e.Name == r.Name }),
+			"name", "there is already a route %q", r.Name)
+		v.failIf(r.Name == "" && c.needsName(r), "name", "is required, since the component listens on several ports and learns each from $PORT_<NAME>")
+	}
+}
+
+// needsName reports whether an instance would have no way to learn r's port.
+func (c Component) needsName(r Route) bool {
+	told, several := false, false
+	for _, other := range c.Routes {
+		if other.Port == r.Port && other.Mode == r.Mode {
+			told = told || other.Name != "" || other.ContainerPort != 0
+		} else {
+			several = true
+		}
+	}
+	return several && !told
+}
+
+func (r Route) validate(v checker) {
+	if r.Name != "" {
+		v.name("name", r.Name)
+	}
+	v.oneOf("mode", r.Mode, ModeL7, ModeL4, ModeTCP)
+	if r.Port == 0 {
+		v.failIf(true, "port", `is required with mode = "tcp"`)
+	} else {
+		v.check("port", CheckPort(r.Port))
+	}
+	if r.ContainerPort != 0 {
+		v.check("container_port", CheckPort(r.ContainerPort))
+	}
+	if r.Hostname != "" {
+		v.check("hostname", CheckHostname(r.Hostname))
+	}
+	v.failIf(r.Public && r.Hostname == "" && r.Mode != ModeTCP, "public", `a public route needs its public name: add hostname = "..."`)
+	v.failIf(len(r.RedirectFrom) > 0 && (!r.Public || r.Mode != ModeL7), "redirect_from", "is for public l7 routes")
+	for i, name := range r.RedirectFrom {
+		v.check(index("redirect_from", i), CheckHostname(name))
+	}
+}
+
+func (r Route) claim(v checker, taken *claims) {
+	if mode, ok := taken.listeners[r.Port]; ok && (mode == ModeTCP || r.Mode == ModeTCP) {
+		v.failIf(true, "port", "a tcp route takes the whole of port %d, and this service has another route on it", r.Port)
+		return
+	}
+	taken.listeners[r.Port] = r.Mode
+	free := taken.takeName(listenedName{r.Hostname, r.Port, false})
+	v.failIf(!free, "hostname", "another route of this service has the same hostname and port")
+	if !r.Public {
+		return
+	}
+	v.failIf(!taken.takeName(listenedName{r.Hostname, r.EdgePort(), true}) && free, "hostname",
+		"edges would serve two routes of this service as %s:%d", r.Hostname, r.EdgePort())
+	v.failIf(r.Mode == ModeTCP && r.Port == HTTPSPort, "port", "a public tcp route cannot take port 443, which edges need for HTTPS")
+	for i, name := range r.RedirectFrom {
+		v.failIf(!taken.takeName(listenedName{name, HTTPSPort, true}), index("redirect_from", i), "this service already serves %s", name)
+	}
+}
