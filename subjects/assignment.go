@@ -1,7 +1,7 @@
 package subjects
 
 import (
-	"strconv"
+	"slices"
 
 	"github.com/metacircular/mcp/subjects/spec"
 )
@@ -43,6 +43,19 @@ type Workload struct {
 	Zone string `json:"zone,omitempty"`
 }
 
+// KeptAfter reports whether w stays in place if it fails while replacing old:
+// by its definition's choice, or else because an image changed under a writable
+// volume, and the old one may not understand what the new one wrote.
+func (w Workload) KeptAfter(old Workload) bool {
+	if choice := w.Definition.Update.OnFailure; choice != "" {
+		return choice == spec.OnFailureKeep
+	}
+	return slices.ContainsFunc(w.Definition.Components, func(c spec.Component) bool {
+		was, ran := old.Images[c.Name]
+		return ran && c.HasData() && was.ID != w.Images[c.Name].ID
+	})
+}
+
 // An Image is a tag resolved to its content.
 type Image struct {
 	ID string `json:"id"`
@@ -58,33 +71,6 @@ type RouteEntry struct {
 	Route
 }
 
-// A Route is where a proxy listens and where it sends what arrives.
-type Route struct {
-	Hostname string `json:"hostname"`
-	Port     int    `json:"port"`
-	Mode     string `json:"mode"`
-	Service  string `json:"service,omitempty"`
-	// Nodes run the service.
-	Nodes []string `json:"nodes,omitempty"`
-}
-
-// Key names the route: its hostname, with "_PORT" unless that is 443, or
-// "tcp_PORT". Two routes with one key cannot be served together.
-func (r Route) Key() string {
-	switch {
-	case r.Mode == spec.ModeTCP:
-		return "tcp_" + strconv.Itoa(r.Port)
-	case r.Port == spec.HTTPSPort:
-		return r.Hostname
-	}
-	return r.Hostname + "_" + strconv.Itoa(r.Port)
-}
-
-// EdgeRoute returns the route that edges serve for a service's public route.
-func EdgeRoute(service string, r spec.Route) Route {
-	return Route{Hostname: r.Hostname, Port: r.EdgePort(), Mode: r.Mode, Service: service}
-}
-
 // A Head identifies an entry without its content.
 type Head struct {
 	Stamp
@@ -93,6 +79,8 @@ type Head struct {
 	// Name is the service's name or the route's key.
 	Name      string `json:"name"`
 	Tombstone bool   `json:"tombstone,omitempty"`
+	// Route is set for a route that is served.
+	Route *Route `json:"route,omitempty"`
 }
 
 // The kinds of entry.

@@ -68,3 +68,13 @@ const (
 	NoticeOwed = "owed"
 	NoticeHeld = "held"
 )
+
+// Running counts the instances that have been started and have not ended.
+func (o Observation) Running() (n int) {
+	for _, i := range o.Instances {
+		if i.Started != nil {
+			n++
+		}
+	}
+	return n
+}

@@ -156,6 +156,15 @@ func (s *Service) Component(name string) *Component {
 	return nil
 }
 
+// Routes returns the routes of every component.
+func (s *Service) Routes() []Route {
+	var routes []Route
+	for _, c := range s.Components {
+		routes = append(routes, c.Routes...)
+	}
+	return routes
+}
+
 // IsProcess reports whether the component runs without a container.
 func (c Component) IsProcess() bool { return len(c.Exec) > 0 }
 

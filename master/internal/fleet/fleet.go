@@ -1,0 +1,170 @@
+// Package fleet knows the nodes: who may join, who is there, and what each one
+// reports. Heartbeats and reports stay in memory; only a change of status is
+// written. It keeps each connected node in step with its assignment.
+package fleet
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"sync"
+	"time"
+
+	"github.com/nats-io/nats.go"
+
+	"github.com/metacircular/mcp/bus"
+	"github.com/metacircular/mcp/master/internal/ca"
+	"github.com/metacircular/mcp/master/internal/state"
+	"github.com/metacircular/mcp/subjects"
+)
+
+// startGrace is how long after a start requests wait for nodes to reconnect.
+const startGrace = 4 * time.Second
+
+// Config is the fleet's part of the master's configuration.
+type Config struct {
+	// Addresses and Leaves go into join tokens.
+	Addresses, Leaves []string
+	// Allowed are the names that may be added; empty allows any.
+	Allowed  []string
+	MaxNodes int
+	// Known are the nodes that the configuration names in advance.
+	Known []Known
+	// ProbeTimeout is how long a silent node has to answer a probe.
+	ProbeTimeout time.Duration
+}
+
+// A Known is a node that the configuration names in advance.
+type Known struct {
+	Name, Role string
+	Addresses  []string
+}
+
+// A Fleet is the nodes of one cluster.
+type Fleet struct {
+	cfg     Config
+	state   *state.State
+	hub     *bus.Hub
+	ca      *ca.CA
+	log     *slog.Logger
+	started time.Time
+
+	ctx        context.Context
+	stop       context.CancelFunc
+	watchers   sync.WaitGroup
+	heartbeats *nats.Subscription
+
+	members sync.Mutex // held while a node is added, joins, registers or is removed
+
+	mu      sync.Mutex
+	nodes   map[string]*watcher
+	roster  subjects.Fleet
+	changed chan struct{} // closed and replaced when a node's status changes
+}
+
+// Start brings the hub's accounts in line with the store and watches the nodes.
+func Start(cfg Config, st *state.State, hub *bus.Hub, authority *ca.CA, log *slog.Logger) (*Fleet, error) {
+	f := &Fleet{cfg: cfg, state: st, hub: hub, ca: authority, log: log, nodes: map[string]*watcher{}, changed: make(chan struct{})}
+	f.ctx, f.stop = context.WithCancel(context.Background())
+	if err := f.restoreAccounts(); err != nil {
+		f.stop()
+		return nil, err
+	}
+	f.started = time.Now()
+	f.updateRoster()
+	for _, n := range st.Nodes.All() {
+		if n.Registration != nil {
+			f.watch(n.Name)
+		}
+	}
+	var err error
+	if f.heartbeats, err = hub.Conn.Subscribe(subjects.HeartbeatSubject("*"), f.onHeartbeat); err != nil {
+		f.Stop()
+		return nil, err
+	}
+	return f, nil
+}
+
+// Stop ends the watching.
+func (f *Fleet) Stop() {
+	_ = f.heartbeats.Unsubscribe() // nothing is lost if the connection went first
+	f.stop()
+	f.watchers.Wait()
+}
+
+func (f *Fleet) restoreAccounts() error {
+	var errs []error
+	for _, r := range f.state.Revoked.All() {
+		if r.Kind == bus.KindNode {
+			errs = append(errs, f.hub.Revoke(r.NATSKey))
+		}
+	}
+	for _, n := range f.state.Nodes.All() {
+		if _, revoked := f.state.Revoked.Get(n.Account); revoked {
+			errs = append(errs, f.forget(n.Name))
+		} else if n.Account != "" {
+			errs = append(errs, f.hub.AdmitNode(n.Name, n.Account))
+		}
+		if n.Token != nil && time.Now().Before(n.Token.Expires) {
+			errs = append(errs, f.hub.AdmitToken(n.Name, n.Token.Account, n.Token.Expires))
+		}
+	}
+	return errors.Join(errs...)
+}
+
+// Known returns the nodes that the configuration names in advance.
+func (f *Fleet) Known() []Known { return f.cfg.Known }
+
+// Settled waits, just after a start, until the nodes that were up have reported.
+func (f *Fleet) Settled(ctx context.Context) {
+	ctx, cancel := context.WithDeadline(ctx, f.started.Add(startGrace))
+	defer cancel()
+	if ctx.Err() != nil {
+		return
+	}
+	for _, n := range f.state.Nodes.All() {
+		if n.Registration != nil && n.Status != subjects.NodeUnhealthy {
+			f.Await(ctx, n.Name)
+		}
+	}
+}
+
+// Await waits until a node is connected, and reports whether it is.
+func (f *Fleet) Await(ctx context.Context, node string) bool {
+	for {
+		f.mu.Lock()
+		changed := f.changed
+		f.mu.Unlock()
+		if f.Presence(node).Connected() {
+			return true
+		}
+		select {
+		case <-changed:
+		case <-ctx.Done():
+			return false
+		}
+	}
+}
+
+// Call makes a call to a node. One that is known to be away fails at once.
+func Call[Req, Rep any](ctx context.Context, f *Fleet, call subjects.Call[Req, Rep], node string, req Req) (Rep, error) {
+	if err := f.reachable(node); err != nil {
+		return *new(Rep), err
+	}
+	return bus.Request(ctx, f.hub.Conn, call, node, req)
+}
+
+// List gathers a list from a node, as Call does one reply.
+func List[T any](ctx context.Context, f *Fleet, call subjects.Call[subjects.PageRequest, subjects.Page[T]], node string) ([]T, error) {
+	if err := f.reachable(node); err != nil {
+		return nil, err
+	}
+	return bus.RequestAll(ctx, f.hub.Conn, call, node)
+}
+
+func (f *Fleet) reachable(node string) error {
+	if p := f.Presence(node); !p.Connected() {
+		return subjects.Errorf(subjects.CodeUnreachable, "node %s is unreachable: %s", node, p.Reason)
+	}
+	return nil
+}

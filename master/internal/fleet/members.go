@@ -1,0 +1,222 @@
+package fleet
+
+import (
+	"cmp"
+	"context"
+	"crypto/sha256"
+	"encoding/hex"
+	"encoding/json"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/nats-io/nkeys"
+
+	"github.com/metacircular/mcp/bus"
+	"github.com/metacircular/mcp/master/internal/state"
+	"github.com/metacircular/mcp/subjects"
+	"github.com/metacircular/mcp/subjects/spec"
+)
+
+const (
+	defaultTokenTTL = time.Hour
+	maxTokenTTL     = 30 * 24 * time.Hour
+	maxAddresses    = 16
+)
+
+// Add records a node and returns its join token. Adding a node again before it
+// has connected replaces its token.
+func (f *Fleet) Add(ctx context.Context, req subjects.NodeAddRequest) (rep subjects.NodeAddReply, err error) {
+	f.members.Lock()
+	defer f.members.Unlock()
+	req.Role = cmp.Or(req.Role, f.known(req.Name).Role, subjects.RoleWorker)
+	if err := f.checkAdd(req); err != nil {
+		return rep, err
+	}
+	if old, _ := f.state.Nodes.Get(req.Name); old.Account != "" {
+		if err := f.revoke(old); err != nil {
+			return rep, err
+		}
+	}
+	seed, account, err := bus.NewAccountKey()
+	if err != nil {
+		return rep, err
+	}
+	ttl := cmp.Or(time.Duration(req.TTLSeconds)*time.Second, defaultTokenTTL)
+	expires := time.Now().Add(ttl).UTC().Truncate(time.Second)
+	node := state.Node{Name: req.Name, Role: req.Role, Edge: req.Edge || req.Role == subjects.RoleEdge,
+		Token: &state.Token{Account: account, Expires: expires}}
+	if err := f.state.Nodes.Put(node.Name, node); err != nil {
+		return rep, err
+	}
+	if err := f.hub.AdmitToken(node.Name, account, expires); err != nil {
+		return rep, err
+	}
+	f.state.Emit(subjects.Event{Kind: subjects.EventNodeAdded, Node: node.Name, Actor: bus.Caller(ctx),
+		Message: fmt.Sprintf("node %s may join with the role %s", node.Name, node.Role)})
+	token := bus.Token{Node: node.Name, Addresses: f.cfg.Addresses, Leaves: f.cfg.Leaves,
+		CA: bus.Fingerprint(f.ca.Root), Expires: expires.Unix(), Seed: seed}
+	return subjects.NodeAddReply{Token: token.Encode(), Role: node.Role, Expires: expires}, nil
+}
+
+func (f *Fleet) checkAdd(req subjects.NodeAddRequest) error {
+	old, exists := f.state.Nodes.Get(req.Name)
+	switch err := spec.CheckName(req.Name); {
+	case err != nil:
+		return subjects.Errorf(subjects.CodeInvalid, "%v", err)
+	case req.Name == subjects.Master:
+		return subjects.Errorf(subjects.CodeInvalid, `the name "master" is reserved; name the machine, and give it --role master`)
+	case !slices.Contains([]string{subjects.RoleMaster, subjects.RoleWorker, subjects.RoleEdge}, req.Role):
+		return subjects.Errorf(subjects.CodeInvalid, "%.40q is not a role: use master, worker or edge", req.Role)
+	case req.TTLSeconds < 0 || req.TTLSeconds > int(maxTokenTTL/time.Second):
+		return subjects.Errorf(subjects.CodeInvalid, "a token can last from a second to 30 days")
+	case len(f.cfg.Allowed) > 0 && !slices.Contains(f.cfg.Allowed, req.Name):
+		return subjects.Errorf(subjects.CodeRefused, "%s is not in the master's [registration] allowed_agents (%s)", req.Name, strings.Join(f.cfg.Allowed, ", "))
+	case old.Registration != nil:
+		return subjects.Errorf(subjects.CodeRefused, "node %s has already joined; to replace it, first run: mcp node remove %s", req.Name, req.Name)
+	case !exists && len(f.state.Nodes.All()) >= f.cfg.MaxNodes:
+		return subjects.Errorf(subjects.CodeRefused, "the fleet is at its limit of %d nodes; raise the master's [registration] max_nodes", f.cfg.MaxNodes)
+	}
+	return nil
+}
+
+func (f *Fleet) known(name string) Known {
+	if i := slices.IndexFunc(f.cfg.Known, func(k Known) bool { return k.Name == name }); i >= 0 {
+		return f.cfg.Known[i]
+	}
+	return Known{}
+}
+
+// Join spends a token on a node's credentials.
+func (f *Fleet) Join(ctx context.Context, req subjects.JoinRequest) (rep subjects.JoinReply, err error) {
+	f.members.Lock()
+	defer f.members.Unlock()
+	name := bus.Caller(ctx)
+	node, _ := f.state.Nodes.Get(name)
+	if !proves(req, node.Token) {
+		return rep, subjects.Errorf(subjects.CodeDenied,
+			"this token for %s has been used, replaced or withdrawn, or has expired; get a new one with: mcp node add %s", name, name)
+	}
+	rep = subjects.JoinReply{Role: node.Role, Edge: node.Edge, CA: string(f.ca.PEM)}
+	if rep.Certificate, node.Key, err = f.ca.SignIdentity(bus.Identity{Kind: bus.KindNode, Name: name}, req.CSR); err != nil {
+		return subjects.JoinReply{}, err
+	}
+	// The account's seed is not kept: it has signed the one user that it ever will.
+	seed, account, err := bus.NewAccountKey()
+	if err == nil {
+		rep.JWT, err = bus.NodeJWT(seed, name, req.UserKey)
+	}
+	if err == nil {
+		node.Token, node.Account = nil, account
+		err = f.state.Nodes.Put(name, node)
+	}
+	if err == nil {
+		err = f.hub.AdmitNode(name, account)
+	}
+	if err != nil {
+		return subjects.JoinReply{}, err
+	}
+	f.state.Emit(subjects.Event{Kind: subjects.EventNodeJoined, Node: name, Message: "node " + name + " joined"})
+	return rep, nil
+}
+
+func proves(req subjects.JoinRequest, token *state.Token) bool {
+	if token == nil || time.Now().After(token.Expires) {
+		return false
+	}
+	key, err := nkeys.FromPublicKey(token.Account)
+	return err == nil && key.Verify([]byte(req.UserKey), req.Proof) == nil
+}
+
+// Register records what a node says of itself, and syncs it.
+func (f *Fleet) Register(ctx context.Context, reg subjects.Registration) (none subjects.Empty, err error) {
+	f.members.Lock()
+	defer f.members.Unlock()
+	name := bus.Caller(ctx)
+	if node, _ := f.state.Nodes.Get(name); node.Account == "" {
+		return none, subjects.Errorf(subjects.CodeDenied, "the master has no record of node %s", name)
+	}
+	if len(reg.Addresses) > maxAddresses {
+		return none, subjects.Errorf(subjects.CodeInvalid, "a node can have %d addresses at most", maxAddresses)
+	}
+	for _, address := range reg.Addresses {
+		if err := bus.CheckAddress(address); err != nil {
+			return none, subjects.Errorf(subjects.CodeInvalid, "%v", err)
+		}
+	}
+	if len(reg.Addresses) > 0 {
+		reg.Addresses = bus.Addresses("", append(reg.Addresses, f.known(name).Addresses...)...)
+	}
+	if err := f.state.Nodes.Update(name, func(n *state.Node) error { n.Registration = &reg; return nil }); err != nil {
+		return none, err
+	}
+	f.updateRoster()
+	f.watch(name)
+	f.Resync(name)
+	return none, nil
+}
+
+// SignCertificate signs for a hostname that is assigned to the calling node.
+func (f *Fleet) SignCertificate(ctx context.Context, req subjects.CertRequest) (rep subjects.CertReply, err error) {
+	node, ok := f.state.Nodes.Get(bus.Caller(ctx))
+	if !ok || !f.state.MayServe(node, req.Hostname) {
+		return rep, subjects.Errorf(subjects.CodeDenied, "%.300q is not assigned to node %s", req.Hostname, bus.Caller(ctx))
+	}
+	rep.Chain, err = f.ca.SignRoute(req.Hostname, req.CSR)
+	return rep, err
+}
+
+// Remove cuts a node off and forgets it.
+func (f *Fleet) Remove(name, actor string) error {
+	f.members.Lock()
+	defer f.members.Unlock()
+	if node, _ := f.state.Nodes.Get(name); node.Account != "" {
+		if err := f.revoke(node); err != nil {
+			return err
+		}
+	}
+	if err := f.forget(name); err != nil {
+		return err
+	}
+	f.updateRoster()
+	f.state.Emit(subjects.Event{Kind: subjects.EventNodeRemoved, Node: name, Actor: actor, Message: "node " + name + " was removed"})
+	return nil
+}
+
+func (f *Fleet) revoke(n state.Node) error {
+	if err := f.state.Revoked.Put(n.Account, state.Revocation{Kind: bus.KindNode, Name: n.Name, NATSKey: n.Account}); err != nil {
+		return err
+	}
+	return f.hub.Revoke(n.Account)
+}
+
+func (f *Fleet) forget(name string) error {
+	f.unwatch(name)
+	if err := f.state.Forget(name); err != nil {
+		return err
+	}
+	return f.state.Nodes.Delete(name)
+}
+
+// updateRoster derives what nodes know of each other, and has it sent to those that lack it.
+func (f *Fleet) updateRoster() {
+	var roster subjects.Fleet
+	for _, n := range f.state.Nodes.All() {
+		if n.Registration != nil {
+			roster.Peers = append(roster.Peers, subjects.Peer{Name: n.Name, Key: n.Key, Edge: n.Edge, Addresses: n.Addresses()})
+		}
+	}
+	data, _ := json.Marshal(roster)
+	sum := sha256.Sum256(data)
+	roster.Version = hex.EncodeToString(sum[:8])
+
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if roster.Version != f.roster.Version {
+		f.roster = roster
+		for _, w := range f.nodes {
+			w.needSync()
+		}
+	}
+}

@@ -1,0 +1,225 @@
+package fleet
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/nats-io/nats.go"
+
+	"github.com/metacircular/mcp/bus"
+	"github.com/metacircular/mcp/master/internal/state"
+	"github.com/metacircular/mcp/subjects"
+)
+
+const (
+	// silenceBeforeProbe is a heartbeat and a half.
+	silenceBeforeProbe = 3 * time.Second
+	probeInterval      = 500 * time.Millisecond
+	syncInterval       = 5 * time.Minute
+)
+
+// A Presence is what the master has observed of a node. Its maps are shared and never change.
+type Presence struct {
+	Status, Reason string
+	// Heard is when Heartbeat arrived; zero if none has since the master started.
+	Heard     time.Time
+	Heartbeat subjects.Heartbeat
+	// Services is nil until the node has reported.
+	Services map[string]subjects.Observation
+	// HeldRoutes are the node's routes that were not in the master's history at the last sync.
+	HeldRoutes []subjects.Head
+}
+
+// Connected reports whether the node answers commands.
+func (p Presence) Connected() bool {
+	return p.Status == subjects.NodeHealthy || p.Status == subjects.NodeDegraded
+}
+
+// A watcher is the goroutine that looks after one node.
+type watcher struct {
+	name   string
+	wake   chan struct{}
+	cancel context.CancelFunc
+	done   chan struct{}
+	stale  atomic.Bool // a sync is due
+
+	talking  sync.Mutex // held through a sync or refresh, so that reports apply in order
+	observed string     // the heartbeat's Observed when Services was read
+
+	mu       sync.Mutex
+	presence Presence
+}
+
+// Presence returns what is observed of a node.
+func (f *Fleet) Presence(node string) Presence {
+	if w := f.watcher(node); w != nil {
+		return w.snapshot()
+	}
+	return Presence{Status: subjects.NodeUnknown, Reason: "its agent has never connected"}
+}
+
+// Resync has a node synced as soon as it can be.
+func (f *Fleet) Resync(node string) {
+	if w := f.watcher(node); w != nil {
+		w.needSync()
+	}
+}
+
+func (f *Fleet) watcher(node string) *watcher {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	return f.nodes[node]
+}
+
+func (f *Fleet) watch(node string) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if f.nodes[node] != nil {
+		return
+	}
+	ctx, cancel := context.WithCancel(f.ctx)
+	w := &watcher{name: node, wake: make(chan struct{}, 1), cancel: cancel, done: make(chan struct{}),
+		presence: Presence{Status: subjects.NodeUnknown, Reason: "not heard from since the master started"}}
+	w.stale.Store(true)
+	f.nodes[node] = w
+	f.watchers.Go(func() {
+		defer close(w.done)
+		f.look(ctx, w)
+	})
+}
+
+func (f *Fleet) unwatch(node string) {
+	f.mu.Lock()
+	w := f.nodes[node]
+	delete(f.nodes, node)
+	f.mu.Unlock()
+	if w != nil {
+		w.cancel()
+		<-w.done
+	}
+}
+
+func (f *Fleet) onHeartbeat(msg *nats.Msg) {
+	var beat subjects.Heartbeat
+	if w := f.watcher(subjects.Who(msg.Subject)); w != nil && json.Unmarshal(msg.Data, &beat) == nil {
+		f.heard(w, beat)
+	}
+}
+
+func (f *Fleet) heard(w *watcher, beat subjects.Heartbeat) {
+	f.state.Saw(beat.Generation)
+	w.update(func(p *Presence) { p.Heard, p.Heartbeat = time.Now(), beat })
+	w.poke()
+}
+
+// look acts on each heartbeat of a node, and on their absence.
+func (f *Fleet) look(ctx context.Context, w *watcher) {
+	synced := time.Now()
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case <-w.wake:
+		case <-time.After(silenceBeforeProbe):
+		}
+		if time.Since(synced) > syncInterval {
+			synced = time.Now()
+			w.stale.Store(true)
+		}
+		p := w.snapshot()
+		if time.Since(p.Heard) >= silenceBeforeProbe && !f.probe(ctx, w) {
+			w.stale.Store(true)
+			f.setStatus(ctx, w, subjects.NodeUnhealthy, "it sends no heartbeat and did not answer a probe")
+			continue
+		}
+		err := f.catchUp(ctx, w)
+		switch problem := w.snapshot().Heartbeat.Problem; {
+		case subjects.CodeOf(err) == subjects.CodeUnreachable: // the next heartbeat or probe decides
+		case err != nil:
+			f.setStatus(ctx, w, subjects.NodeDegraded, "sync failed: "+err.Error())
+		case problem != "":
+			f.setStatus(ctx, w, subjects.NodeDegraded, problem)
+		default:
+			f.setStatus(ctx, w, subjects.NodeHealthy, "")
+		}
+	}
+}
+
+// probe asks until the node answers or sends a heartbeat, or the time is up.
+func (f *Fleet) probe(ctx context.Context, w *watcher) bool {
+	ctx, cancel := context.WithTimeout(ctx, f.cfg.ProbeTimeout)
+	defer cancel()
+	var asking sync.WaitGroup
+	defer asking.Wait()
+	defer cancel()
+	asking.Go(func() {
+		for ok := true; ok; ok = bus.Sleep(ctx, probeInterval) {
+			if beat, err := bus.Request(ctx, f.hub.Conn, subjects.HealthCheck, w.name, subjects.Empty{}); err == nil {
+				f.heard(w, beat)
+				return
+			}
+		}
+	})
+	for time.Since(w.snapshot().Heard) >= silenceBeforeProbe {
+		select {
+		case <-w.wake:
+		case <-ctx.Done():
+			return false
+		}
+	}
+	return true
+}
+
+func (f *Fleet) setStatus(ctx context.Context, w *watcher, status, reason string) {
+	if p := w.snapshot(); ctx.Err() != nil || p.Status == status && p.Reason == reason {
+		return
+	}
+	w.update(func(p *Presence) { p.Status, p.Reason = status, reason })
+	f.mu.Lock()
+	close(f.changed)
+	f.changed = make(chan struct{})
+	f.mu.Unlock()
+
+	if n, _ := f.state.Nodes.Get(w.name); n.Status == status {
+		return // a restarted master does not announce what it has announced
+	}
+	if err := f.state.Nodes.Update(w.name, func(n *state.Node) error { n.Status = status; return nil }); err != nil {
+		f.log.Error("could not record a node's status", "node", w.name, "err", err)
+	}
+	e := subjects.Event{Kind: subjects.EventNodeUp, Node: w.name, Message: fmt.Sprintf("node %s is %s", w.name, status)}
+	switch status {
+	case subjects.NodeDegraded:
+		e.Kind, e.Severity, e.Message = subjects.EventNodeDegraded, subjects.SeverityWarning, e.Message+": "+reason
+	case subjects.NodeUnhealthy:
+		e.Kind, e.Severity, e.Message = subjects.EventNodeDown, subjects.SeverityError, e.Message+": "+reason
+	}
+	f.state.Emit(e)
+}
+
+func (w *watcher) snapshot() Presence {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	return w.presence
+}
+
+func (w *watcher) update(change func(*Presence)) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	change(&w.presence)
+}
+
+func (w *watcher) needSync() {
+	w.stale.Store(true)
+	w.poke()
+}
+
+func (w *watcher) poke() {
+	select {
+	case w.wake <- struct{}{}:
+	default:
+	}
+}

@@ -1,0 +1,172 @@
+// Package place chooses the nodes for a service. It is a pure function of a
+// snapshot of the fleet, and never chooses a node away from a service's data.
+package place
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/metacircular/mcp/subjects"
+	"github.com/metacircular/mcp/subjects/spec"
+)
+
+// A Node is a candidate.
+type Node struct {
+	Name, Role, Status string
+	Containers, Exec   bool // what it can run
+	Memory             uint64
+	CPUs               int
+	// Services are the other services on it.
+	Services []*spec.Service
+}
+
+// A Request is a service and its past.
+type Request struct {
+	Service *spec.Service
+	// Current are the nodes that it is on now.
+	Current []string
+	// DataNode has its volumes, if it ever had any.
+	DataNode string
+}
+
+// Place returns the nodes for a service, or why there are none.
+func Place(req Request, nodes []Node) ([]string, error) {
+	s := req.Service
+	switch {
+	case s.HasData() && req.DataNode != "":
+		return withData(req, nodes)
+	case s.Node != "":
+		return onto(s.Node, "it is pinned to "+s.Node, s, nodes)
+	}
+
+	// A service stays where it is, unless its definition now rules that node out.
+	var chosen []string
+	var fit []Node
+	refusals := map[string]int{}
+	for _, n := range nodes {
+		stays := slices.Contains(req.Current, n.Name) && unsuited(s, n) == ""
+		if reason := refusal(s, n); reason == "" {
+			fit = append(fit, n)
+		} else if stays && s.ReplicaCount() == 1 {
+			return nil, fmt.Errorf("it is on %s, which %s; wait for that node, or pin the service to another", n.Name, reason)
+		} else {
+			refusals[reason]++
+		}
+	}
+	if len(fit) < s.ReplicaCount() {
+		return nil, tooFew(s.ReplicaCount(), len(fit), refusals)
+	}
+	away := func(n Node) int {
+		if slices.Contains(req.Current, n.Name) {
+			return 0
+		}
+		return 1
+	}
+	slices.SortFunc(fit, func(a, b Node) int {
+		return cmp.Or(away(a)-away(b), len(a.Services)-len(b.Services), strings.Compare(a.Name, b.Name))
+	})
+	for _, n := range fit[:s.ReplicaCount()] {
+		chosen = append(chosen, n.Name)
+	}
+	slices.Sort(chosen)
+	return chosen, nil
+}
+
+func withData(req Request, nodes []Node) ([]string, error) {
+	s := req.Service
+	if s.Node != "" && s.Node != req.DataNode {
+		return nil, fmt.Errorf("its data is on %s, and on %s it would start empty; set node = %q", req.DataNode, s.Node, req.DataNode)
+	}
+	return onto(req.DataNode, "its data is on "+req.DataNode, s, nodes)
+}
+
+func onto(name, because string, s *spec.Service, nodes []Node) ([]string, error) {
+	i := slices.IndexFunc(nodes, func(n Node) bool { return n.Name == name })
+	if i < 0 {
+		return nil, fmt.Errorf("%s, and there is no such node; see mcp node list", because)
+	}
+	if reason := refusal(s, nodes[i]); reason != "" {
+		return nil, fmt.Errorf("%s, which %s", because, reason)
+	}
+	return []string{name}, nil
+}
+
+func tooFew(want, have int, refusals map[string]int) error {
+	text := "no node can take it"
+	if have > 0 {
+		text = fmt.Sprintf("%d replicas need %d nodes and only %d can take it", want, want, have)
+	}
+	if len(refusals) == 0 {
+		return fmt.Errorf("%s; add one with: mcp node add NAME --role worker", text)
+	}
+	var counts []string
+	for _, reason := range slices.Sorted(maps.Keys(refusals)) {
+		counts = append(counts, fmt.Sprintf("%d %s", refusals[reason], reason))
+	}
+	return fmt.Errorf("%s: %s", text, strings.Join(counts, "; "))
+}
+
+// refusal completes "the node ...", or is empty if the node can take the service.
+func refusal(s *spec.Service, n Node) string {
+	switch {
+	case n.Role == subjects.RoleEdge || n.Status == subjects.NodeHealthy:
+		return cmp.Or(unsuited(s, n), full(s, n))
+	case n.Status == subjects.NodeUnknown:
+		return "is not connected"
+	}
+	return "is " + n.Status
+}
+
+// unsuited is for what a node is, and full for what is on it.
+func unsuited(s *spec.Service, n Node) string {
+	switch {
+	case n.Role == subjects.RoleEdge:
+		return "is an edge, for routes only"
+	case s.Tier == spec.TierCore && s.Node == "" && n.Role != subjects.RoleMaster:
+		return `lacks the master role that tier = "core" needs`
+	}
+	for _, c := range s.Components {
+		if c.IsProcess() && !n.Exec {
+			return "does not allow plain processes (allow_exec in its agent's [runtime])"
+		} else if !c.IsProcess() && !n.Containers {
+			return "has no container engine"
+		}
+	}
+	return ""
+}
+
+func full(s *spec.Service, n Node) string {
+	var taken uint64
+	for _, other := range n.Services {
+		taken += memory(other)
+		for _, p := range hostPorts(other) {
+			if slices.ContainsFunc(hostPorts(s), p.Overlaps) {
+				return fmt.Sprintf("has port %d/%s taken by %s", p.Host, p.Protocol, other.Name)
+			}
+		}
+	}
+	if memory(s) > 0 && n.Memory > 0 && taken+memory(s) > n.Memory {
+		return "has too little memory for its limits"
+	}
+	if n.CPUs > 0 && slices.ContainsFunc(s.Components, func(c spec.Component) bool { return c.CPUs > float64(n.CPUs) }) {
+		return "has fewer cores than cpus asks for"
+	}
+	return ""
+}
+
+func memory(s *spec.Service) (total uint64) {
+	for _, c := range s.Components {
+		total += uint64(c.Memory)
+	}
+	return total
+}
+
+func hostPorts(s *spec.Service) (ports []spec.HostPort) {
+	for _, c := range s.Components {
+		ports = append(ports, c.HostPorts()...)
+	}
+	return ports
+}

@@ -1,0 +1,119 @@
+// Package rollout changes services. Each change is checked whole, then written
+// to the service's record, and only then carried out, by steps that can all be
+// repeated. Changes to one service take turns.
+package rollout
+
+import (
+	"context"
+	"log/slog"
+	"sync"
+	"time"
+
+	"github.com/metacircular/mcp/bus"
+	"github.com/metacircular/mcp/master/internal/fleet"
+	"github.com/metacircular/mcp/master/internal/state"
+	"github.com/metacircular/mcp/subjects"
+	"github.com/metacircular/mcp/subjects/spec"
+)
+
+// Config is the coordinator's part of the master's configuration.
+type Config struct {
+	Zone string
+	// AllowedDomains confine public hostnames; empty allows any.
+	AllowedDomains                              []string
+	DeployTimeout, EdgeTimeout, UndeployTimeout time.Duration
+}
+
+// A Coordinator carries out the changes to every service.
+type Coordinator struct {
+	cfg   Config
+	state *state.State
+	fleet *fleet.Fleet
+	log   *slog.Logger
+
+	// admitting is held from checking a change until it is recorded, so that two
+	// cannot both take one hostname, port or last bit of room.
+	admitting sync.Mutex
+
+	mu    sync.Mutex
+	turns map[string]chan struct{} // closed when a service's change ends
+}
+
+// New returns a Coordinator.
+func New(cfg Config, st *state.State, f *fleet.Fleet, log *slog.Logger) *Coordinator {
+	return &Coordinator{cfg: cfg, state: st, fleet: f, log: log, turns: map[string]chan struct{}{}}
+}
+
+// A change is one operation on one service, from its turn to its result.
+type change struct {
+	*Coordinator
+	name   string
+	actor  string
+	result subjects.Result
+}
+
+// change waits for a service's turn and runs do in it.
+func (c *Coordinator) change(ctx context.Context, name string, do func(*change) error) (subjects.Result, error) {
+	if err := spec.CheckName(name); err != nil {
+		return subjects.Result{}, subjects.Errorf(subjects.CodeInvalid, "%v", err)
+	}
+	c.fleet.Settled(ctx)
+	release, err := c.takeTurn(ctx, name)
+	if err != nil {
+		return subjects.Result{}, err
+	}
+	defer release()
+	ch := &change{Coordinator: c, name: name, actor: bus.Caller(ctx), result: subjects.Result{Service: name}}
+	err = do(ch)
+	return ch.result, err
+}
+
+func (c *Coordinator) takeTurn(ctx context.Context, name string) (release func(), err error) {
+	for {
+		c.mu.Lock()
+		turn, busy := c.turns[name]
+		if !busy {
+			turn = make(chan struct{})
+			c.turns[name] = turn
+		}
+		c.mu.Unlock()
+		if !busy {
+			return func() {
+				c.mu.Lock()
+				defer c.mu.Unlock()
+				delete(c.turns, name)
+				close(turn)
+			}, nil
+		}
+		select {
+		case <-turn:
+		case <-ctx.Done():
+			return nil, errStopping
+		}
+	}
+}
+
+var errStopping = subjects.Errorf(subjects.CodeUnreachable, "the master is stopping; it will finish or undo what it had recorded when it starts again")
+
+func (ch *change) record() state.Service {
+	record, _ := ch.state.Services.Get(ch.name)
+	return record
+}
+
+func (ch *change) write(edit func(*state.Service)) error {
+	return ch.state.Services.Update(ch.name, func(s *state.Service) error {
+		s.Name = ch.name
+		edit(s)
+		return nil
+	})
+}
+
+func (ch *change) step(ctx context.Context, name, status, detail string) {
+	step := subjects.Step{Name: name, Status: status, Detail: detail}
+	ch.result.Steps = append(ch.result.Steps, step)
+	bus.Report(ctx, step)
+}
+
+func (ch *change) emit(kind string, severity subjects.Severity, message string, data map[string]string) {
+	ch.state.Emit(subjects.Event{Kind: kind, Severity: severity, Service: ch.name, Actor: ch.actor, Message: message, Data: data})
+}

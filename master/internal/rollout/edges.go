@@ -1,0 +1,183 @@
+package rollout
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"reflect"
+	"slices"
+	"strings"
+	"sync"
+
+	"github.com/metacircular/mcp/kv"
+	"github.com/metacircular/mcp/master/internal/fleet"
+	"github.com/metacircular/mcp/master/internal/state"
+	"github.com/metacircular/mcp/subjects"
+)
+
+// publicRoutes returns the routes that edges should serve for a target, which may be nil.
+func publicRoutes(t *state.Target) []subjects.Route {
+	if t == nil {
+		return nil
+	}
+	var routes []subjects.Route
+	for _, r := range t.Definition.Routes() {
+		if r.Public {
+			route := subjects.EdgeRoute(t.Definition.Name, r)
+			route.Nodes = t.Nodes
+			routes = append(routes, route)
+		}
+	}
+	return routes
+}
+
+func (c *Coordinator) edgeNodes() []string {
+	var names []string
+	for _, n := range c.state.Nodes.All() {
+		if n.ServesEdge() {
+			names = append(names, n.Name)
+		}
+	}
+	return names
+}
+
+// setUpEdges has every edge serve the running target's public routes, and try
+// them. An edge that is away is a warning, as long as another serves.
+func (ch *change) setUpEdges(ctx context.Context) error {
+	running := ch.record().Running()
+	routes := publicRoutes(running)
+	if len(routes) == 0 {
+		ch.step(ctx, "edge", subjects.StepSkipped, "")
+		return nil
+	}
+	edges := ch.edgeNodes()
+	ch.fleet.Introduce(ctx, slices.Concat(edges, running.Nodes)...)
+	var failures []error
+	var away []string
+	for _, route := range routes {
+		answers, err := ch.setUp(ctx, route, edges)
+		if err != nil {
+			return err
+		}
+		for _, a := range answers {
+			switch {
+			case a.err == nil && !slices.Contains(ch.result.URLs, a.url):
+				ch.result.URLs = append(ch.result.URLs, a.url)
+			case subjects.CodeOf(a.err) == subjects.CodeUnreachable:
+				away = append(away, a.node)
+			case a.err != nil:
+				failures = append(failures, fmt.Errorf("edge %s does not serve %s: %w", a.node, route.Key(), a.err))
+			}
+		}
+	}
+	slices.Sort(away)
+	if away = slices.Compact(away); len(away) == len(edges) {
+		failures = append(failures, fmt.Errorf("no edge is reachable (%s)", strings.Join(away, ", ")))
+	}
+	switch {
+	case len(failures) > 0:
+		ch.step(ctx, "edge", subjects.StepFailed, "")
+	case len(away) > 0:
+		ch.step(ctx, "edge", subjects.StepWarning, "unreachable, and to be set up on return: "+strings.Join(away, ", "))
+	default:
+		ch.step(ctx, "edge", subjects.StepOK, "")
+	}
+	return errors.Join(failures...)
+}
+
+// settleEdges writes the routes that are missing, and removes those that the service has dropped.
+func (ch *change) settleEdges(ctx context.Context) error {
+	routes := publicRoutes(ch.record().Running())
+	var errs []error
+	for _, route := range routes {
+		if stored, _ := ch.state.EdgeRoutes.Get(route.Key()); stored.Tombstone || !reflect.DeepEqual(stored.Route, route) {
+			_, err := ch.setUp(ctx, route, ch.edgeNodes())
+			errs = append(errs, err)
+		}
+	}
+	for _, stored := range ch.state.EdgeRoutes.All() {
+		wanted := slices.ContainsFunc(routes, func(r subjects.Route) bool { return r.Key() == stored.Key() })
+		if stored.Service == ch.name && !stored.Tombstone && !wanted {
+			errs = append(errs, ch.takeDown(ctx, stored.Route, ch.edgeNodes()))
+		}
+	}
+	return errors.Join(errs...)
+}
+
+// An answer is one node's reply about one route.
+type answer struct {
+	node, url string
+	err       error
+}
+
+// setUp records a route and sends it to nodes.
+func (ch *change) setUp(ctx context.Context, route subjects.Route, nodes []string) ([]answer, error) {
+	stamp, err := ch.state.NewStamp()
+	if err != nil {
+		return nil, err
+	}
+	entry := subjects.RouteEntry{Stamp: stamp, Route: route}
+	if err := ch.state.EdgeRoutes.Put(route.Key(), state.EdgeRoute{RouteEntry: entry}); err != nil {
+		return nil, err
+	}
+	return ch.askAll(ctx, nodes, func(ctx context.Context, node string) (string, error) {
+		status, err := fleet.Call(ctx, ch.fleet, subjects.EdgeSetup, node, entry)
+		return status.URL, err
+	}), nil
+}
+
+// takeDown records a route's tombstone and sends it to nodes.
+func (ch *change) takeDown(ctx context.Context, route subjects.Route, nodes []string) error {
+	stamp, err := ch.state.NewStamp()
+	if err != nil {
+		return err
+	}
+	entry := subjects.RouteEntry{Stamp: stamp, Tombstone: true, Route: route}
+	err = ch.state.EdgeRoutes.Update(route.Key(), func(r *state.EdgeRoute) error {
+		switch {
+		case r.Generation != 0 && r.Service != route.Service:
+			nodes = nil // another service has taken the name since
+		case len(nodes) == 0:
+			return kv.ErrDelete
+		default:
+			*r = state.EdgeRoute{RouteEntry: entry, Owed: nodes}
+		}
+		return nil
+	})
+	if err != nil {
+		return err
+	}
+	var errs []error
+	for _, a := range ch.askAll(ctx, nodes, func(ctx context.Context, node string) (string, error) {
+		if _, err := fleet.Call(ctx, ch.fleet, subjects.EdgeRemove, node, entry); err != nil {
+			return "", err
+		}
+		return "", ch.state.Confirm(node, subjects.Head{Stamp: stamp, Kind: subjects.KindRoute, Name: route.Key()})
+	}) {
+		if subjects.CodeOf(a.err) == subjects.CodeUnreachable {
+			ch.step(ctx, "edge", subjects.StepWarning, fmt.Sprintf("%s is unreachable and will remove %s when it returns; see mcp status", a.node, route.Key()))
+		} else if a.err != nil {
+			errs = append(errs, fmt.Errorf("remove %s from %s: %w", route.Key(), a.node, a.err))
+		}
+	}
+	return errors.Join(errs...)
+}
+
+// askAll asks nodes at once. One that fails, or that held a route, is synced later.
+func (ch *change) askAll(ctx context.Context, nodes []string, ask func(context.Context, string) (string, error)) []answer {
+	ctx, cancel := context.WithTimeout(ctx, ch.cfg.EdgeTimeout)
+	defer cancel()
+	answers := make([]answer, len(nodes))
+	var asking sync.WaitGroup
+	for i, node := range nodes {
+		asking.Go(func() {
+			url, err := ask(ctx, node)
+			if err != nil || len(ch.fleet.Presence(node).HeldRoutes) > 0 {
+				ch.fleet.Resync(node)
+			}
+			answers[i] = answer{node, url, err}
+		})
+	}
+	asking.Wait()
+	return answers
+}

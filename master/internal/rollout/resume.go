@@ -1,0 +1,82 @@
+package rollout
+
+import (
+	"context"
+	"errors"
+	"reflect"
+	"slices"
+	"sync"
+
+	"github.com/metacircular/mcp/master/internal/state"
+)
+
+// Resume finishes or undoes whatever the last master left half done. It takes
+// those services' turns before it returns, so that it comes before any new
+// request. The returned function waits for the work.
+func (c *Coordinator) Resume(ctx context.Context) (wait func()) {
+	routes := map[string]int{}
+	for _, r := range c.state.EdgeRoutes.All() {
+		if !r.Tombstone {
+			routes[r.Service]++
+		}
+	}
+	var work sync.WaitGroup
+	for _, s := range c.state.Services.All() {
+		if c.finished(s, routes[s.Name]) {
+			continue
+		}
+		release, err := c.takeTurn(ctx, s.Name)
+		if err != nil {
+			break
+		}
+		work.Go(func() {
+			defer release()
+			if err := (&change{Coordinator: c, name: s.Name}).resume(ctx); err != nil {
+				c.log.Warn("an interrupted change did not succeed", "service", s.Name, "err", err)
+			}
+		})
+	}
+	return work.Wait
+}
+
+// finished reports whether a service's placement and edge routes follow its record.
+func (c *Coordinator) finished(s state.Service, storedRoutes int) bool {
+	running := s.Running()
+	routes := publicRoutes(running)
+	if s.Next != nil || len(routes) != storedRoutes {
+		return false
+	}
+	for _, route := range routes {
+		if stored, _ := c.state.EdgeRoutes.Get(route.Key()); stored.Tombstone || !reflect.DeepEqual(stored.Route, route) {
+			return false
+		}
+	}
+	placement, _ := c.state.Placements.Get(s.Name)
+	live := 0
+	for node, slot := range placement.Nodes {
+		if slot.Tombstone {
+			continue
+		}
+		if live++; running == nil || slot.Target != running.ID || !slices.Contains(running.Nodes, node) {
+			return false
+		}
+	}
+	return running == nil || live == len(running.Nodes)
+}
+
+func (ch *change) resume(ctx context.Context) error {
+	ch.fleet.Settled(ctx)
+	if next := ch.record().Next; next != nil {
+		ch.actor = next.Actor
+		window, cancel := context.WithTimeout(ctx, returnWindow)
+		defer cancel()
+		for _, node := range next.Nodes {
+			ch.fleet.Await(window, node)
+		}
+		if len(ch.fleet.Held(ch.name)) > 0 {
+			return ch.abort(ctx, "deploy", errors.New("a node has changed the service since"))
+		}
+		return ch.roll(ctx)
+	}
+	return errors.Join(ch.dropLostNodes(ctx), ch.settle(ctx))
+}

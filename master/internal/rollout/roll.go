@@ -1,0 +1,133 @@
+package rollout
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strconv"
+	"strings"
+
+	"github.com/metacircular/mcp/master/internal/state"
+	"github.com/metacircular/mcp/subjects"
+)
+
+// keptRevisions is how many revisions of a service stay in the store.
+const keptRevisions = 50
+
+// roll carries out the service's Next, from wherever an earlier attempt got to.
+func (ch *change) roll(ctx context.Context) error {
+	limited, cancel := context.WithTimeoutCause(ctx, ch.cfg.DeployTimeout,
+		fmt.Errorf("the master's [timeouts] deploy of %v ran out", ch.cfg.DeployTimeout))
+	defer cancel()
+
+	next, err := ch.pinImages(limited)
+	if err != nil {
+		return ch.abort(ctx, "image", err)
+	}
+	ch.result.Revision, ch.result.Nodes = next.Revision, next.Nodes
+	ch.step(ctx, "place", subjects.StepOK, fmt.Sprintf("placed on %s (revision %d)", strings.Join(next.Nodes, ", "), next.Revision))
+
+	var applied subjects.Applied
+	for _, node := range next.Nodes {
+		if applied, err = ch.assign(limited, node, next); err != nil {
+			return ch.failed(ctx, next, applied, err)
+		}
+	}
+	if err := ch.commit(ctx, ""); err != nil {
+		return err
+	}
+	if len(applied.Warnings) > 0 {
+		ch.step(ctx, "deploy", subjects.StepWarning, strings.Join(applied.Warnings, "; "))
+	} else {
+		ch.step(ctx, "deploy", subjects.StepOK, "")
+	}
+	ch.step(ctx, "dns", subjects.StepSkipped, "")
+
+	err = errors.Join(ch.setUpEdges(ctx), ch.settle(ctx))
+	ch.result.URLs = append(ch.result.URLs, applied.URLs...)
+	if err != nil {
+		return ch.announce(next, fmt.Errorf("%w; revision %d is running, and mcp keeps trying", err, next.Revision))
+	}
+	return ch.announce(next, nil)
+}
+
+// failed decides what a revision that did not become ready leaves running.
+func (ch *change) failed(ctx context.Context, next *state.Target, applied subjects.Applied, cause error) error {
+	// A node that went silent may have started the new image on the data.
+	running := ch.record().Running()
+	maybeStarted := subjects.CodeOf(cause) == subjects.CodeUnreachable && running != nil && next.Definition.HasData()
+	if keep := applied.Kept || maybeStarted && next.KeptAfter(running.Workload); ctx.Err() != nil || !keep {
+		return ch.abort(ctx, "deploy", cause)
+	}
+	ch.step(ctx, "deploy", subjects.StepFailed, "")
+	if err := ch.commit(ctx, cause.Error()); err != nil {
+		return err
+	}
+	cause = withOutcome(cause, fmt.Sprintf("revision %d stays in place, since it may have changed its data ([update] on_failure)", next.Revision))
+	return ch.announce(next, errors.Join(cause, ch.settle(ctx)))
+}
+
+// commit makes Next the service's Current.
+func (ch *change) commit(ctx context.Context, failure string) error {
+	if err := ch.archive(ctx, failure); err != nil {
+		return err
+	}
+	return ch.write(func(s *state.Service) { s.Current, s.Next, s.Deployed = s.Next, nil, true })
+}
+
+// abort drops Next and puts back what ran before.
+func (ch *change) abort(ctx context.Context, step string, cause error) error {
+	if ctx.Err() != nil {
+		return errStopping
+	}
+	ch.step(ctx, step, subjects.StepFailed, "")
+	record := ch.record()
+	if err := errors.Join(ch.archive(ctx, cause.Error()), ch.write(func(s *state.Service) { s.Next = nil })); err != nil {
+		return errors.Join(cause, err)
+	}
+	err := ch.settle(ctx)
+	outcome := "nothing of it is left running"
+	if running := record.Running(); err != nil {
+		outcome = "undoing it failed too: " + err.Error()
+	} else if subjects.CodeOf(cause) == subjects.CodeUnreachable {
+		outcome = "whatever the node had begun is undone when it answers again"
+	} else if running != nil {
+		outcome = fmt.Sprintf("revision %d is still serving", running.Revision)
+	}
+	return ch.announce(record.Next, withOutcome(cause, outcome))
+}
+
+// withOutcome adds to an error's first line, ahead of any log lines that follow.
+func withOutcome(cause error, outcome string) error {
+	first, rest, _ := strings.Cut(cause.Error(), "\n")
+	return subjects.Errorf(subjects.CodeOf(cause), "%s", strings.TrimSuffix(first+"; "+outcome+"\n"+rest, "\n"))
+}
+
+// archive adds Next to the service's history, if it is a new revision.
+func (ch *change) archive(ctx context.Context, failure string) error {
+	next := ch.record().Next
+	if next.Revision == 0 {
+		return nil
+	}
+	if err := ch.state.Revisions.Add(ctx, revisionKey(ch.name, next.Revision), state.Revision{Target: *next, Failure: failure}); err != nil {
+		return err
+	}
+	if next.Revision <= keptRevisions {
+		return nil
+	}
+	return ch.state.Revisions.Delete(ctx, revisionKey(ch.name, next.Revision-keptRevisions))
+}
+
+func revisionKey(service string, n int) string { return service + "." + strconv.Itoa(n) }
+
+func (ch *change) announce(t *state.Target, err error) error {
+	data := map[string]string{"action": t.Action, "revision": strconv.Itoa(t.Revision), "nodes": strings.Join(t.Nodes, ",")}
+	if err != nil {
+		// The lines after the first are the instance's log, which is not for every reader of events.
+		first, _, _ := strings.Cut(err.Error(), "\n")
+		ch.emit(subjects.EventDeployFailed, subjects.SeverityError, fmt.Sprintf("%s of %s failed: %s", t.Action, ch.name, first), data)
+		return err
+	}
+	ch.emit(subjects.EventDeploySucceeded, "", fmt.Sprintf("%s of %s succeeded: revision %d is on %s", t.Action, ch.name, t.Revision, strings.Join(t.Nodes, ", ")), data)
+	return nil
+}

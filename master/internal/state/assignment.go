@@ -1,0 +1,138 @@
+package state
+
+import (
+	"errors"
+	"slices"
+
+	"github.com/metacircular/mcp/kv"
+	"github.com/metacircular/mcp/subjects"
+)
+
+// An Assignment is everything that one node should have.
+type Assignment struct {
+	Services []subjects.ServiceEntry
+	Routes   []subjects.RouteEntry
+}
+
+// Assignment derives a node's assignment.
+func (s *State) Assignment(n Node) Assignment {
+	var a Assignment
+	for _, p := range s.Placements.All() {
+		if entry, ok := s.Entry(p.Service, n.Name); ok {
+			a.Services = append(a.Services, entry)
+		}
+	}
+	for _, r := range s.EdgeRoutes.All() {
+		if r.IsFor(n) {
+			a.Routes = append(a.Routes, r.RouteEntry)
+		}
+	}
+	return a
+}
+
+// Slot returns what a node was last told of a service.
+func (s *State) Slot(service, node string) (Slot, bool) {
+	p, _ := s.Placements.Get(service)
+	slot, ok := p.Nodes[node]
+	return slot, ok
+}
+
+// Entry returns a node's entry for a service. There is none in the moment
+// between a rollout's end and the rewriting of a slot that it outdated.
+func (s *State) Entry(service, node string) (subjects.ServiceEntry, bool) {
+	slot, ok := s.Slot(service, node)
+	entry := subjects.ServiceEntry{Stamp: slot.Stamp, Service: service, Tombstone: slot.Tombstone}
+	if !ok || slot.Tombstone {
+		return entry, ok
+	}
+	record, _ := s.Services.Get(service)
+	for _, t := range record.Targets() {
+		if t.ID == slot.Target {
+			entry.Workload = t.Workload
+			return entry, true
+		}
+	}
+	return entry, false
+}
+
+// IsHeld reports whether a node has an entry that is not in the master's history.
+// The head must have been read before this call: the master writes before it sends.
+func (s *State) IsHeld(node string, head subjects.Head) bool {
+	slot, known := s.Slot(head.Name, node)
+	stamp := slot.Stamp
+	if head.Kind == subjects.KindRoute {
+		var route EdgeRoute
+		route, known = s.EdgeRoutes.Get(head.Name)
+		stamp = route.Stamp
+	}
+	if !known {
+		return !head.Tombstone
+	}
+	return !stamp.Follows(head.Stamp)
+}
+
+// Confirm drops a tombstone that a node has carried out.
+func (s *State) Confirm(node string, head subjects.Head) error {
+	if head.Kind == subjects.KindRoute {
+		return s.dropDebt(head.Name, node, func(r EdgeRoute) bool { return r.Generation <= head.Generation })
+	}
+	return s.dropSlot(head.Name, node, func(slot Slot) bool { return slot.Tombstone && slot.Generation <= head.Generation })
+}
+
+// Forget drops all that a removed node was told or owes.
+func (s *State) Forget(node string) error {
+	var errs []error
+	for _, p := range s.Placements.All() {
+		errs = append(errs, s.dropSlot(p.Service, node, func(Slot) bool { return true }))
+	}
+	for _, r := range s.EdgeRoutes.All() {
+		errs = append(errs, s.dropDebt(r.Key(), node, func(EdgeRoute) bool { return true }))
+	}
+	return errors.Join(errs...)
+}
+
+func (s *State) dropSlot(service, node string, when func(Slot) bool) error {
+	if slot, ok := s.Slot(service, node); !ok || !when(slot) {
+		return nil
+	}
+	return s.Placements.Update(service, func(p *Placement) error {
+		if when(p.Nodes[node]) {
+			delete(p.Nodes, node)
+		}
+		if len(p.Nodes) == 0 {
+			return kv.ErrDelete
+		}
+		return nil
+	})
+}
+
+func (s *State) dropDebt(key, node string, when func(EdgeRoute) bool) error {
+	if r, _ := s.EdgeRoutes.Get(key); !slices.Contains(r.Owed, node) {
+		return nil
+	}
+	return s.EdgeRoutes.Update(key, func(r *EdgeRoute) error {
+		if when(*r) {
+			r.Owed = slices.DeleteFunc(r.Owed, func(name string) bool { return name == node })
+		}
+		if r.Tombstone && len(r.Owed) == 0 {
+			return kv.ErrDelete
+		}
+		return nil
+	})
+}
+
+// MayServe reports whether a node's assignment has it end TLS for a hostname.
+func (s *State) MayServe(n Node, hostname string) bool {
+	a := s.Assignment(n)
+	for _, r := range a.Routes {
+		if !r.Tombstone && slices.Contains(r.CertificateNames(), hostname) {
+			return true
+		}
+	}
+	for _, e := range a.Services {
+		if !e.Tombstone && slices.Contains(e.CertificateNames(), hostname) {
+			return true
+		}
+	}
+	return false
+}

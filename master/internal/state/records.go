@@ -1,0 +1,125 @@
+package state
+
+import (
+	"slices"
+	"time"
+
+	"github.com/metacircular/mcp/subjects"
+)
+
+// A Node is a record of the bucket nodes, by name.
+type Node struct {
+	Name string `json:"name"`
+	Role string `json:"role"`
+	Edge bool   `json:"edge,omitempty"`
+	// Token is the join token that is still unused.
+	Token *Token `json:"token,omitempty"`
+	// Account is the node's NATS account, and Key the fingerprint of its
+	// certificate's key. Both are set by joining.
+	Account string `json:"account,omitempty"`
+	Key     string `json:"key,omitempty"`
+	// Registration is set once its agent has connected.
+	Registration *subjects.Registration `json:"registration,omitempty"`
+	// Status is the last that was announced.
+	Status string `json:"status,omitempty"`
+}
+
+// A Token is the public half of a join token.
+type Token struct {
+	Account string    `json:"account"`
+	Expires time.Time `json:"expires"`
+}
+
+// ServesEdge reports whether public routes go to the node.
+func (n Node) ServesEdge() bool { return n.Edge && n.Registration != nil }
+
+// Addresses returns where other nodes reach the node.
+func (n Node) Addresses() []string {
+	if n.Registration == nil {
+		return nil
+	}
+	return n.Registration.Addresses
+}
+
+// A Revocation is a record of the bucket revoked, by NATS key. It outlives the
+// node or user that it was for.
+type Revocation struct {
+	Kind string `json:"kind"` // bus.KindNode or bus.KindUser
+	Name string `json:"name"`
+	// NATSKey is a node's account or a user's key.
+	NATSKey string `json:"nats_key"`
+}
+
+// A Service is a record of the bucket services, by name. Writing it is the one
+// commit point of every change: placements and edge routes follow from it.
+type Service struct {
+	Name string `json:"name"`
+	// Current is the last target that took effect. It stays after an undeploy.
+	Current  *Target `json:"current,omitempty"`
+	Deployed bool    `json:"deployed,omitempty"`
+	// Next is being rolled out. A master that finds one at start finishes it.
+	Next         *Target `json:"next,omitempty"`
+	LastRevision int     `json:"last_revision,omitempty"`
+	// DataNode has the service's writable volumes, deployed or not.
+	DataNode string `json:"data_node,omitempty"`
+}
+
+// Running returns the target that should be running, or nil.
+func (s Service) Running() *Target {
+	if s.Deployed {
+		return s.Current
+	}
+	return nil
+}
+
+// Targets returns what the service has a claim on: what runs and what is coming.
+func (s Service) Targets() []*Target {
+	return slices.DeleteFunc([]*Target{s.Running(), s.Next}, func(t *Target) bool { return t == nil })
+}
+
+// A Target is a workload and the nodes for it. Its Revision is 0 until its images are pinned.
+type Target struct {
+	ID     string    `json:"id"`
+	Action string    `json:"action"`
+	Actor  string    `json:"actor"`
+	Time   time.Time `json:"time"`
+	Nodes  []string  `json:"nodes"`
+	subjects.Workload
+}
+
+// A Revision is a record of the bucket services, by "<name>.<number>".
+type Revision struct {
+	Target
+	// Failure is why it never became ready.
+	Failure string `json:"failure,omitempty"`
+}
+
+// A Placement is a record of the bucket placements, by service.
+type Placement struct {
+	Service string `json:"service"`
+	// Nodes has what each node was last told, or is owed.
+	Nodes map[string]Slot `json:"nodes"`
+}
+
+// A Slot is one node's entry for a service. A tombstone stays until the node confirms it.
+type Slot struct {
+	subjects.Stamp
+	// Target is the ID of the service's Current or Next.
+	Target    string `json:"target,omitempty"`
+	Tombstone bool   `json:"tombstone,omitempty"`
+}
+
+// An EdgeRoute is a record of the bucket edge_routes, by the route's key.
+type EdgeRoute struct {
+	subjects.RouteEntry
+	// Owed are the nodes that have yet to confirm a tombstone.
+	Owed []string `json:"owed,omitempty"`
+}
+
+// IsFor reports whether the entry belongs in a node's assignment.
+func (r EdgeRoute) IsFor(n Node) bool {
+	if r.Tombstone {
+		return slices.Contains(r.Owed, n.Name)
+	}
+	return n.ServesEdge()
+}

@@ -1,0 +1,104 @@
+// Package state is what the master has decided, as it stands in the store.
+// Nothing here is observed: what nodes report lives in package fleet.
+package state
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"log/slog"
+	"sync/atomic"
+	"time"
+
+	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nuid"
+
+	"github.com/metacircular/mcp/kv"
+	"github.com/metacircular/mcp/subjects"
+)
+
+const (
+	generationKey = "generation"
+	eventTimeout  = 5 * time.Second
+	// maxLeap keeps a node that reports an absurd generation from using them all up.
+	maxLeap = 1 << 24
+)
+
+// State is the master's buckets.
+type State struct {
+	Nodes      *kv.Table[Node]
+	Revoked    *kv.Table[Revocation]
+	Services   *kv.Table[Service]
+	Revisions  *kv.Archive[Revision]
+	Placements *kv.Table[Placement]
+	EdgeRoutes *kv.Table[EdgeRoute]
+
+	store    *kv.Store
+	counters *kv.Table[uint64]
+	floor    atomic.Uint64
+	log      *slog.Logger
+}
+
+// Open reads the store.
+func Open(ctx context.Context, nc *nats.Conn, log *slog.Logger) (*State, error) {
+	store, err := kv.Open(ctx, nc)
+	if err != nil {
+		return nil, err
+	}
+	s := &State{store: store, log: log}
+	s.Revisions, err = kv.OpenArchive[Revision](ctx, store, "services")
+	return s, errors.Join(err,
+		load(ctx, store, &s.Nodes, "nodes", ">"),
+		load(ctx, store, &s.Revoked, "revoked", ">"),
+		load(ctx, store, &s.Services, "services", "*"),
+		load(ctx, store, &s.Placements, "placements", ">"),
+		load(ctx, store, &s.EdgeRoutes, "edge_routes", ">"),
+		load(ctx, store, &s.counters, "meta", generationKey))
+}
+
+func load[T any](ctx context.Context, store *kv.Store, table **kv.Table[T], bucket, filter string) (err error) {
+	*table, err = kv.Load[T](ctx, store, bucket, filter)
+	return err
+}
+
+// NewStamp returns a stamp that follows all that were issued or seen. One
+// counter serves every entry, so a record can be deleted and made again.
+func (s *State) NewStamp() (subjects.Stamp, error) {
+	stamp := subjects.Stamp{Change: NewID()}
+	err := s.counters.Update(generationKey, func(n *uint64) error {
+		*n = max(*n, s.floor.Load()) + 1
+		stamp.Generation = *n
+		return nil
+	})
+	return stamp, err
+}
+
+// Saw notes a generation that a node has, which after a restored backup may be
+// ahead of the store.
+func (s *State) Saw(generation uint64) {
+	issued, _ := s.counters.Get(generationKey)
+	generation = min(generation, issued+maxLeap)
+	for {
+		floor := s.floor.Load()
+		if generation <= floor || s.floor.CompareAndSwap(floor, generation) {
+			return
+		}
+	}
+}
+
+// NewID returns a random id.
+func NewID() string { return rand.Text()[:16] }
+
+// Emit stores and logs an event of the master's.
+func (s *State) Emit(e subjects.Event) {
+	e.ID, e.Time, e.Source = nuid.Next(), time.Now().UTC(), subjects.Master
+	if e.Severity == "" {
+		e.Severity = subjects.SeverityInfo
+	}
+	s.log.Info(e.Message, "event", e.Kind)
+	ctx, cancel := context.WithTimeout(context.Background(), eventTimeout)
+	defer cancel()
+	if err := s.store.Publish(ctx, e); err != nil {
+		s.log.Error("could not store an event", "event", e.Kind, "err", err)
+	}
+}

@@ -1,0 +1,75 @@
+package view
+
+import (
+	"context"
+	"net"
+	"strconv"
+	"sync"
+
+	"github.com/metacircular/mcp/bus"
+	"github.com/metacircular/mcp/master/internal/fleet"
+	"github.com/metacircular/mcp/master/internal/state"
+	"github.com/metacircular/mcp/subjects"
+)
+
+// Edges lists the routes that edges should serve, with what each edge says of them now.
+func (v View) Edges(ctx context.Context, req subjects.PageRequest) (subjects.Page[subjects.Edge], error) {
+	v.Fleet.Settled(ctx)
+	key := func(e subjects.Edge) string { return e.Hostname + " " + strconv.Itoa(e.Port) }
+	return bus.PageOf(v.edges(ctx, v.State.EdgeRoutes.All()), key, req), nil
+}
+
+func (v View) edges(ctx context.Context, routes []state.EdgeRoute) []subjects.Edge {
+	nodes := v.State.Nodes.All()
+	byNode := make([][]subjects.Edge, len(nodes))
+	var asking sync.WaitGroup
+	for i, n := range nodes {
+		asking.Go(func() { byNode[i] = v.edgesOn(ctx, n, routes) })
+	}
+	asking.Wait()
+	var rows []subjects.Edge
+	for _, some := range byNode {
+		rows = append(rows, some...)
+	}
+	return rows
+}
+
+func (v View) edgesOn(ctx context.Context, n state.Node, routes []state.EdgeRoute) []subjects.Edge {
+	report := sync.OnceValues(func() (map[string]subjects.RouteStatus, error) {
+		list, err := fleet.List(ctx, v.Fleet, subjects.EdgeRoutes, n.Name)
+		served := map[string]subjects.RouteStatus{}
+		for _, status := range list {
+			served[status.Key()] = status
+		}
+		return served, err
+	})
+	var rows []subjects.Edge
+	for _, r := range routes {
+		if r.Tombstone || !r.IsFor(n) {
+			continue
+		}
+		row := subjects.Edge{Hostname: r.Hostname, Port: r.Port, Mode: r.Mode, Service: r.Service, EdgeNode: n.Name}
+		row.BackendHostname, row.BackendPort = v.backend(r.Route)
+		served, err := report()
+		if status, ok := served[r.Key()]; err != nil {
+			row.Problem = err.Error()
+		} else if !ok {
+			row.Problem = "the edge has not set it up yet"
+		} else {
+			row.URL, row.CertSerial, row.CertExpires, row.Problem = status.URL, status.CertSerial, status.CertExpires, status.Problem
+		}
+		rows = append(rows, row)
+	}
+	return rows
+}
+
+// backend returns the address of a route's first node, or only its name if it has no address.
+func (v View) backend(r subjects.Route) (string, int) {
+	node, _ := v.State.Nodes.Get(first(r.Nodes))
+	host, port, err := net.SplitHostPort(first(node.Addresses()))
+	if err != nil {
+		return node.Name, 0
+	}
+	number, _ := strconv.Atoi(port)
+	return host, number
+}

@@ -1,0 +1,124 @@
+// Package master decides what runs where. It embeds the NATS hub, the store and
+// the CA. Traffic never passes through it, so services go on while it is down.
+package master
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+	"net"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/gofrs/flock"
+
+	"github.com/metacircular/mcp/bus"
+	"github.com/metacircular/mcp/master/internal/fleet"
+	"github.com/metacircular/mcp/master/internal/rollout"
+	"github.com/metacircular/mcp/master/internal/state"
+)
+
+// Config configures a master. It has no defaults: every field that matters must be set.
+type Config struct {
+	// Dir is the directory that Init made.
+	Dir string
+	// Addr takes operators and joins, LeafAddr takes agents, and WebsocketAddr,
+	// if it is set, takes both.
+	Addr, LeafAddr, WebsocketAddr string
+	// Addresses and LeafAddresses are where others dial those, best first.
+	Addresses, LeafAddresses []string
+
+	Zone           string
+	AllowedDomains []string
+	AllowedNodes   []string
+	MaxNodes       int
+	Nodes          []KnownNode
+
+	DeployTimeout, EdgeTimeout, HealthTimeout, UndeployTimeout time.Duration
+
+	Log *slog.Logger
+	// Ready, if set, is called once requests are served.
+	Ready func()
+}
+
+// A KnownNode is a node that is expected to join.
+type KnownNode struct {
+	Name, Role string
+	Addresses  []string
+}
+
+// Run serves until ctx ends.
+func Run(ctx context.Context, cfg Config) error {
+	secrets, err := loadSecrets(cfg.Dir)
+	if err != nil {
+		return err
+	}
+	lock := flock.New(filepath.Join(cfg.Dir, "lock"))
+	if locked, err := lock.TryLock(); err != nil {
+		return err
+	} else if !locked {
+		return fmt.Errorf("another mcp-master is using %s", cfg.Dir)
+	}
+	defer lock.Close()
+
+	hub, err := bus.StartHub(bus.HubConfig{Dir: cfg.Dir, Addr: cfg.Addr, LeafAddr: cfg.LeafAddr, WebsocketAddr: cfg.WebsocketAddr,
+		Keys: secrets.Bus, Certificate: secrets.ca.MasterCertificate(cfg.hosts()), Log: cfg.Log})
+	if err != nil {
+		return err
+	}
+	defer hub.Close()
+	st, err := state.Open(ctx, hub.Conn, cfg.Log)
+	if err != nil {
+		return err
+	}
+	nodes, err := fleet.Start(cfg.fleet(), st, hub, secrets.ca, cfg.Log)
+	if err != nil {
+		return err
+	}
+	defer nodes.Stop()
+
+	coordinator := rollout.New(cfg.rollout(), st, nodes, cfg.Log)
+	ctx, cancel := context.WithCancel(ctx)
+	defer coordinator.Resume(ctx)()
+	defer cancel()
+	for _, mux := range muxes(st, nodes, coordinator, cfg.Log) {
+		stop, err := mux.Serve(hub.Conn, "*")
+		if err != nil {
+			return err
+		}
+		defer stop()
+	}
+
+	hub.Open()
+	cfg.Log.Info("master ready", "addr", cfg.Addr, "leaf_addr", cfg.LeafAddr, "cluster", bus.ClusterID(secrets.ca.Root))
+	if cfg.Ready != nil {
+		cfg.Ready()
+	}
+	<-ctx.Done()
+	return nil
+}
+
+func (cfg Config) hosts() []string {
+	var hosts []string
+	for _, address := range slices.Concat(cfg.Addresses, cfg.LeafAddresses) {
+		if host, _, err := net.SplitHostPort(strings.TrimPrefix(address, "wss://")); err == nil {
+			hosts = append(hosts, host)
+		}
+	}
+	return bus.Addresses("", append(hosts, "localhost", "127.0.0.1", "::1")...)
+}
+
+func (cfg Config) fleet() fleet.Config {
+	c := fleet.Config{Addresses: cfg.Addresses, Leaves: cfg.LeafAddresses, Allowed: cfg.AllowedNodes, MaxNodes: cfg.MaxNodes, ProbeTimeout: cfg.HealthTimeout}
+	for _, n := range cfg.Nodes {
+		c.Known = append(c.Known, fleet.Known(n))
+	}
+	return c
+}
+
+func (cfg Config) rollout() rollout.Config {
+	return rollout.Config{Zone: cfg.Zone, AllowedDomains: cfg.AllowedDomains,
+		DeployTimeout: cfg.DeployTimeout, EdgeTimeout: cfg.EdgeTimeout, UndeployTimeout: cfg.UndeployTimeout}
+}
