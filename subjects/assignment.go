@@ -30,6 +30,9 @@ type ServiceEntry struct {
 	Service string `json:"service"`
 	// Tombstone says to run nothing. Only it removes a service.
 	Tombstone bool `json:"tombstone,omitempty"`
+	// Committed says that there is nothing to go back to: if the entry fails, the
+	// node keeps trying it. Otherwise it goes back to what it ran before.
+	Committed bool `json:"committed,omitempty"`
 	Workload
 }
 

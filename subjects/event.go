@@ -50,6 +50,7 @@ const (
 
 // The kinds of agents' events.
 const (
+	EventAgentProblem      = "agent.problem"      // a file of the agent's is damaged
 	EventInstanceStarted   = "instance.started"   // data.component, data.instance
 	EventInstanceReady     = "instance.ready"     // it answered its check
 	EventInstanceUnhealthy = "instance.unhealthy" // it stopped answering

@@ -132,8 +132,6 @@ type Heartbeat struct {
 	Generation uint64 `json:"generation"`
 	// Observed changes whenever the answer to service.list does.
 	Observed string `json:"observed"`
-	// Fleet is the version of the node's Fleet.
-	Fleet string `json:"fleet,omitempty"`
 	// Problem is why the node is degraded.
 	Problem string `json:"problem,omitempty"`
 }

@@ -48,7 +48,7 @@ func (s *State) Entry(service, node string) (subjects.ServiceEntry, bool) {
 	record, _ := s.Services.Get(service)
 	for _, t := range record.Targets() {
 		if t.ID == slot.Target {
-			entry.Workload = t.Workload
+			entry.Workload, entry.Committed = t.Workload, t != record.Next
 			return entry, true
 		}
 	}

@@ -1,0 +1,145 @@
+// Package agent does on one node what the master decided. It boots from its
+// directory alone, so what it runs and serves never depends on the master.
+package agent
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+	"net"
+	"net/netip"
+	"path/filepath"
+	"sync"
+
+	"github.com/gofrs/flock"
+
+	"github.com/metacircular/mcp/agent/internal/certs"
+	"github.com/metacircular/mcp/agent/internal/edge"
+	"github.com/metacircular/mcp/agent/internal/hop"
+	"github.com/metacircular/mcp/agent/internal/outbox"
+	"github.com/metacircular/mcp/agent/internal/proxy"
+	"github.com/metacircular/mcp/agent/internal/runtime/process"
+	"github.com/metacircular/mcp/agent/internal/service"
+	"github.com/metacircular/mcp/bus"
+	"github.com/metacircular/mcp/subjects"
+)
+
+// Config configures an agent. It has no defaults: every field that matters must be set.
+type Config struct {
+	// Dir is the directory that Join made.
+	Dir string
+	// Masters are the addresses that take leaf links, best first.
+	Masters []string
+	// Addresses are where other nodes reach this one, and Listen is the IP:PORT behind them.
+	Addresses []string
+	Listen    string
+	// Bind is the IP of the routes' listeners; empty for all.
+	Bind string
+
+	Runtime Runtime
+
+	// PortMap moves listeners. A value of 0 is any free port, and the key 0
+	// stands for every port that is not listed.
+	PortMap map[int]int
+	// InternalCIDRs, and the fleet's own nodes, may use routes that are not public.
+	InternalCIDRs []netip.Prefix
+
+	Version string
+	Log     *slog.Logger
+	// Ready, if set, is called once the node serves what is on its disk.
+	Ready func()
+}
+
+// An agent is a running node.
+type agent struct {
+	cfg      Config
+	id       *identity
+	leaf     *bus.Leaf
+	events   *outbox.Outbox
+	network  *hop.Network
+	certs    *certs.Store
+	engine   *engineLink
+	services *service.Manager
+	routes   *edge.Routes
+	pulse    *pulse
+	syncer   syncer
+}
+
+// Run runs the node until ctx ends. Its instances go on running after that.
+func Run(ctx context.Context, cfg Config) error {
+	id, err := loadIdentity(cfg.Dir)
+	if err != nil {
+		return err
+	}
+	lock := flock.New(filepath.Join(cfg.Dir, "lock"))
+	if locked, err := lock.TryLock(); err != nil {
+		return err
+	} else if !locked {
+		return fmt.Errorf("another mcp-agent is using %s", cfg.Dir)
+	}
+	defer lock.Close()
+	listener, err := net.Listen("tcp", cfg.Listen)
+	if err != nil {
+		return fmt.Errorf("open the node's address: %w; change [node] listen if another program has it", err)
+	}
+	defer listener.Close()
+
+	a := &agent{cfg: cfg, id: id, events: outbox.New(id.Node, cfg.Log), network: hop.New(id.Node, id.cert, id.ca, cfg.Log), pulse: newPulse()}
+	a.leaf, err = bus.StartLeaf(bus.LeafConfig{Node: id.Node, Addresses: cfg.Masters, TLS: bus.MasterTLS(id.ca),
+		Credentials: filepath.Join(cfg.Dir, credentialsFile), Log: cfg.Log})
+	if err != nil {
+		return err
+	}
+	defer a.leaf.Close()
+	if a.engine, err = openEngine(ctx, cfg.Runtime, id, cfg.Log); err != nil {
+		return err
+	}
+	defer a.engine.close()
+
+	a.certs = certs.New(filepath.Join(cfg.Dir, "certs"), a.sign, cfg.Log)
+	p := proxy.New(proxy.Config{Bind: cfg.Bind, PortMap: cfg.PortMap, InternalCIDRs: cfg.InternalCIDRs,
+		Certificate: a.certs.Get, Network: a.network, Log: cfg.Log})
+	a.load(p)
+	defer a.services.Close()
+	defer p.Close()
+	p.ServeNode(listener)
+
+	stop, err := a.commands().Serve(a.leaf.Conn, id.Node)
+	if err != nil {
+		return err
+	}
+	defer stop()
+	cfg.Log.Info("agent ready", "node", id.Node, "role", id.Role, "listen", listener.Addr(), "engine", a.engine.kind)
+	if cfg.Ready != nil {
+		cfg.Ready()
+	}
+
+	var tasks sync.WaitGroup
+	tasks.Go(func() { a.leaf.Link(ctx, a.session) })
+	tasks.Go(func() { a.events.Run(ctx, a.leaf.Conn) })
+	tasks.Go(func() { a.certs.Run(ctx) })
+	tasks.Go(func() { a.review(ctx) })
+	tasks.Wait()
+	return nil
+}
+
+// load brings up the assignment on disk. What cannot be read is reported, and the rest runs.
+func (a *agent) load(p *proxy.Proxy) {
+	dir := a.cfg.Dir
+	fleetErr := a.loadFleet()
+	var servicesErr, routesErr error
+	a.services, servicesErr = service.Load(service.Config{
+		Dir: filepath.Join(dir, "services"), Owner: a.id.owner(), Engine: a.engine.client, Processes: process.New(dir),
+		AllowExec: a.cfg.Runtime.allowsExec(), Proxy: p, Certs: a.certs, Emit: a.events.Emit, Changed: a.pulse.changed, Log: a.cfg.Log})
+	a.routes, routesErr = edge.Load(edge.Config{Dir: filepath.Join(dir, "routes"), Proxy: p, Certs: a.certs, Emit: a.events.Emit})
+	for _, err := range []error{fleetErr, servicesErr, routesErr} {
+		if err != nil {
+			a.events.Emit(subjects.Event{Kind: subjects.EventAgentProblem, Severity: subjects.SeverityError, Message: "while starting: " + err.Error()})
+		}
+	}
+}
+
+func (a *agent) sign(ctx context.Context, hostname, csr string) (string, error) {
+	rep, err := bus.Request(ctx, a.leaf.Conn, subjects.CertSign, a.id.Node, subjects.CertRequest{Hostname: hostname, CSR: csr})
+	return rep.Chain, err
+}

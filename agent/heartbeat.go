@@ -1,0 +1,101 @@
+package agent
+
+import (
+	"context"
+	"crypto/rand"
+	"encoding/json"
+	goruntime "runtime"
+	"strconv"
+	"sync/atomic"
+	"time"
+
+	"github.com/shirou/gopsutil/v4/disk"
+	"github.com/shirou/gopsutil/v4/load"
+	"github.com/shirou/gopsutil/v4/mem"
+
+	"github.com/metacircular/mcp/bus"
+	"github.com/metacircular/mcp/subjects"
+)
+
+const (
+	registerTimeout = 5 * time.Second
+	registerRetry   = 250 * time.Millisecond
+	// earlyBeatGap spaces the extra heartbeats that announce a change.
+	earlyBeatGap = 100 * time.Millisecond
+	// reviewInterval spaces the checks of the engine and of ports that were taken.
+	reviewInterval = 5 * time.Second
+)
+
+// A pulse counts changes to what the node observes, so that the master asks only when there is news.
+type pulse struct {
+	boot  string
+	count atomic.Uint64
+	early chan struct{}
+}
+
+func newPulse() *pulse { return &pulse{boot: rand.Text()[:8], early: make(chan struct{}, 1)} }
+
+func (p *pulse) changed() {
+	p.count.Add(1)
+	select {
+	case p.early <- struct{}{}:
+	default:
+	}
+}
+
+// session registers the node over a new link, and sends heartbeats while that lasts.
+func (a *agent) session(ctx context.Context, via string) {
+	for pause := registerRetry; !a.register(ctx, via); pause = min(2*pause, time.Minute) {
+		if !bus.Sleep(ctx, pause) {
+			return
+		}
+	}
+	for ok := true; ok; ok = bus.Sleep(ctx, earlyBeatGap) {
+		data, _ := json.Marshal(a.heartbeat(ctx))
+		_ = a.leaf.Conn.Publish(subjects.HeartbeatSubject(a.id.Node), data) // the master notices a missing one
+		select {
+		case <-ctx.Done():
+		case <-a.pulse.early:
+		case <-time.After(subjects.HeartbeatInterval - earlyBeatGap):
+		}
+	}
+}
+
+func (a *agent) register(link context.Context, via string) bool {
+	ctx, cancel := context.WithTimeout(link, registerTimeout)
+	defer cancel()
+	_, err := bus.Request(ctx, a.leaf.Conn, subjects.Register, a.id.Node, subjects.Registration{Addresses: a.cfg.Addresses,
+		Arch: goruntime.GOARCH, Version: a.cfg.Version, Engine: a.engine.kind, Exec: a.cfg.Runtime.allowsExec(), Via: via})
+	if err != nil && link.Err() == nil {
+		a.cfg.Log.Warn("could not register; trying again", "err", err)
+	}
+	return err == nil
+}
+
+// heartbeat leaves a figure at zero if the machine does not give it.
+func (a *agent) heartbeat(ctx context.Context) subjects.Heartbeat {
+	beat := subjects.Heartbeat{Observed: a.pulse.boot + "-" + strconv.FormatUint(a.pulse.count.Load(), 10), Problem: a.engine.problem()}
+	beat.Generation = a.routes.Generation()
+	for _, o := range a.services.List() {
+		beat.Containers += o.Running()
+		beat.Generation = max(beat.Generation, o.Generation)
+	}
+	beat.CPUs = goruntime.NumCPU()
+	if avg, err := load.AvgWithContext(ctx); err == nil {
+		beat.Load = avg.Load1
+	}
+	if memory, err := mem.VirtualMemoryWithContext(ctx); err == nil {
+		beat.MemoryTotal, beat.MemoryAvailable = memory.Total, memory.Available
+	}
+	if usage, err := disk.UsageWithContext(ctx, a.cfg.Dir); err == nil {
+		beat.DiskTotal, beat.DiskFree = usage.Total, usage.Free
+	}
+	return beat
+}
+
+func (a *agent) review(ctx context.Context) {
+	for ok := true; ok; ok = bus.Sleep(ctx, reviewInterval) {
+		a.engine.check(ctx)
+		a.routes.Retry()
+	}
+}

@@ -1,0 +1,80 @@
+// Package disk writes the agent's files so that a power cut leaves the old
+// content or the new, and so that a write that has returned survives one.
+package disk
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"github.com/google/renameio/v2"
+)
+
+// Write replaces a file, which only its owner can read.
+func Write(path string, data []byte) error {
+	dir := filepath.Dir(path)
+	if err := os.MkdirAll(dir, 0o700); err != nil {
+		return err
+	}
+	// Staged in dir, the rename cannot cross file systems.
+	if err := renameio.WriteFile(path, data, 0o600, renameio.WithTempDir(dir)); err != nil {
+		return err
+	}
+	d, err := os.Open(dir)
+	if err != nil {
+		return err
+	}
+	return errors.Join(d.Sync(), d.Close())
+}
+
+// WriteJSON replaces a file with a value.
+func WriteJSON(path string, v any) error {
+	data, err := json.MarshalIndent(v, "", "  ")
+	if err != nil {
+		return err
+	}
+	return Write(path, append(data, '\n'))
+}
+
+// ReadJSON reads what WriteJSON wrote.
+func ReadJSON(path string, v any) error {
+	data, err := os.ReadFile(path)
+	if err != nil {
+		return err
+	}
+	if err := json.Unmarshal(data, v); err != nil {
+		return fmt.Errorf("%s is damaged: %w", path, err)
+	}
+	return nil
+}
+
+// ReadAll reads each NAME.json of a directory that valid accepts. It returns
+// those beside an error for the rest, so that one damaged file costs one entry.
+func ReadAll[T any](dir string, valid func(name string, v T) error) ([]T, error) {
+	entries, err := os.ReadDir(dir)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, nil
+	}
+	var all []T
+	errs := []error{err}
+	for _, entry := range entries {
+		name, ok := strings.CutSuffix(entry.Name(), ".json")
+		if !ok {
+			continue
+		}
+		var v T
+		path := filepath.Join(dir, entry.Name())
+		if err := ReadJSON(path, &v); err != nil {
+			errs = append(errs, err)
+		} else if err := valid(name, v); err != nil {
+			errs = append(errs, fmt.Errorf("%s is damaged: %w", path, err))
+		} else {
+			all = append(all, v)
+		}
+	}
+	return all, errors.Join(errs...)
+}

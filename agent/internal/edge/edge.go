@@ -1,0 +1,170 @@
+// Package edge serves the route entries of a node's assignment: the routes that
+// lead to other nodes. An entry is on disk before it takes effect.
+package edge
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"path/filepath"
+	"sync"
+
+	"github.com/metacircular/mcp/agent/internal/certs"
+	"github.com/metacircular/mcp/agent/internal/disk"
+	"github.com/metacircular/mcp/agent/internal/proxy"
+	"github.com/metacircular/mcp/subjects"
+	"github.com/metacircular/mcp/subjects/spec"
+)
+
+// Config is what the routes need of the node.
+type Config struct {
+	Dir   string
+	Proxy *proxy.Proxy
+	Certs *certs.Store
+	Emit  func(subjects.Event)
+}
+
+// Routes are a node's route entries.
+type Routes struct {
+	cfg Config
+
+	mu      sync.Mutex
+	entries map[string]subjects.RouteEntry
+	highest uint64 // of the generations
+}
+
+// Load serves the routes on disk. Its error is about those that it could not read, and the rest work.
+func Load(cfg Config) (*Routes, error) {
+	r := &Routes{cfg: cfg, entries: map[string]subjects.RouteEntry{}}
+	entries, err := disk.ReadAll(cfg.Dir, func(_ string, e subjects.RouteEntry) error { return check(e) })
+	for _, e := range entries {
+		r.entries[e.Key()], r.highest = e, max(r.highest, e.Generation)
+		r.serve(e)
+	}
+	return r, err
+}
+
+func check(e subjects.RouteEntry) error {
+	if e.Mode == spec.ModeTCP && e.Hostname == "" {
+		return spec.CheckPort(e.Port)
+	}
+	return errors.Join(spec.CheckHostname(e.Hostname), spec.CheckPort(e.Port))
+}
+
+// Setup stores a route and returns once it has its certificate and gets through to its nodes.
+func (r *Routes) Setup(ctx context.Context, e subjects.RouteEntry) (subjects.RouteStatus, error) {
+	e.Tombstone = false
+	if err := r.Accept(e); err != nil {
+		return subjects.RouteStatus{}, err
+	}
+	err := r.cfg.Certs.Ensure(ctx, e.CertificateNames())
+	if problem := r.status(e).Problem; err == nil && problem != "" {
+		err = errors.New(problem)
+	}
+	if err == nil {
+		err = r.cfg.Proxy.Check(ctx, e.Route)
+	}
+	if err != nil {
+		r.emit(e, subjects.EventEdgeFailed, subjects.SeverityError, fmt.Sprintf("%s is not served: %v", e.Key(), err))
+	} else {
+		r.emit(e, subjects.EventEdgeReady, subjects.SeverityInfo, e.Key()+" is served")
+	}
+	return r.status(e), err
+}
+
+// Remove stores a tombstone.
+func (r *Routes) Remove(_ context.Context, e subjects.RouteEntry) (subjects.Empty, error) {
+	e.Tombstone = true
+	return subjects.Empty{}, r.Accept(e)
+}
+
+// Accept stores an entry that is not stale, and makes the proxy follow it.
+func (r *Routes) Accept(e subjects.RouteEntry) error {
+	if err := check(e); err != nil {
+		return subjects.Errorf(subjects.CodeInvalid, "%v", err)
+	}
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	old, had := r.entries[e.Key()]
+	switch {
+	case e.Generation == 0 || !e.Follows(old.Stamp):
+		return subjects.Errorf(subjects.CodeStale, "generation %d of the route %s is stale: the node has generation %d", e.Generation, e.Key(), old.Generation)
+	case e.Stamp == old.Stamp:
+		r.serve(old)
+		return nil
+	}
+	if err := disk.WriteJSON(filepath.Join(r.cfg.Dir, e.Key()+".json"), e); err != nil {
+		return err
+	}
+	r.entries[e.Key()], r.highest = e, max(r.highest, e.Generation)
+	r.serve(e)
+	if e.Tombstone && had && !old.Tombstone {
+		r.emit(e, subjects.EventEdgeRemoved, subjects.SeverityInfo, e.Key()+" was removed")
+	}
+	return nil
+}
+
+func (r *Routes) serve(e subjects.RouteEntry) {
+	owner := "route " + e.Key()
+	if e.Tombstone {
+		r.cfg.Proxy.Set(owner, nil)
+		r.cfg.Certs.Want(owner, nil)
+		return
+	}
+	r.cfg.Certs.Want(owner, e.CertificateNames())
+	r.cfg.Proxy.Set(owner, []proxy.Route{{Route: e.Route, Public: true}})
+}
+
+// Retry opens the ports that could not be opened before.
+func (r *Routes) Retry() {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	for _, e := range r.entries {
+		if !e.Tombstone && r.cfg.Proxy.Status(e.Route).Problem != "" {
+			r.serve(e)
+		}
+	}
+}
+
+// Generation returns the highest of any entry.
+func (r *Routes) Generation() uint64 {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.highest
+}
+
+// Heads identifies every entry.
+func (r *Routes) Heads() []subjects.Head {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	var heads []subjects.Head
+	for key, e := range r.entries {
+		head := subjects.Head{Stamp: e.Stamp, Kind: subjects.KindRoute, Name: key, Tombstone: e.Tombstone}
+		if !e.Tombstone {
+			head.Route = &e.Route
+		}
+		heads = append(heads, head)
+	}
+	return heads
+}
+
+// List reports the routes that are served.
+func (r *Routes) List() []subjects.RouteStatus {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	var list []subjects.RouteStatus
+	for _, e := range r.entries {
+		if !e.Tombstone {
+			list = append(list, r.status(e))
+		}
+	}
+	return list
+}
+
+func (r *Routes) status(e subjects.RouteEntry) subjects.RouteStatus {
+	return r.cfg.Certs.Describe(r.cfg.Proxy.Status(e.Route))
+}
+
+func (r *Routes) emit(e subjects.RouteEntry, kind string, severity subjects.Severity, message string) {
+	r.cfg.Emit(subjects.Event{Kind: kind, Severity: severity, Service: e.Service, Message: message, Data: map[string]string{"hostname": e.Hostname}})
+}

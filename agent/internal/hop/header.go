@@ -1,0 +1,103 @@
+package hop
+
+import (
+	"context"
+	"encoding/binary"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"math"
+	"net"
+	"net/netip"
+	"time"
+)
+
+const headerTimeout = 10 * time.Second
+
+// A Header opens a hop. It and its answer are each a frame: two bytes of length,
+// then JSON. A node refuses a kind that it does not know, so more can be added.
+type Header struct {
+	Kind string `json:"kind"`
+	// Route is the key of a public route.
+	Route string `json:"route,omitempty"`
+	// Client and Server are the two ends of the public connection.
+	Client netip.AddrPort `json:"client,omitzero"`
+	Server netip.AddrPort `json:"server,omitzero"`
+}
+
+// The kinds of hop.
+const (
+	KindHTTP   = "http"   // HTTP/1.1 or HTTP/2 follows, each request naming its route
+	KindStream = "stream" // the bytes of one l4 or tcp connection follow
+	KindCheck  = "check"  // nothing follows; the answer says whether the route is served
+)
+
+type answer struct {
+	Error string `json:"error,omitempty"`
+}
+
+// ErrRefused is wrapped by the error of a hop that the node answered with a refusal.
+var ErrRefused = errors.New("refused")
+
+// Answer accepts a hop, or refuses it for a cause.
+func Answer(conn net.Conn, refusal error) error {
+	var a answer
+	if refusal != nil {
+		a.Error = refusal.Error()
+	}
+	return writeFrame(conn, a)
+}
+
+// ask sends a header and waits for its answer. It closes conn on failure.
+func ask(ctx context.Context, conn net.Conn, h Header) error {
+	stop := context.AfterFunc(ctx, func() { conn.Close() })
+	var a answer
+	err := writeFrame(conn, h)
+	if err == nil {
+		err = readFrame(conn, &a)
+	}
+	if !stop() {
+		return context.Cause(ctx)
+	}
+	if err == nil && a.Error != "" {
+		err = fmt.Errorf("%w: %s", ErrRefused, a.Error)
+	}
+	if err != nil {
+		conn.Close()
+	}
+	return err
+}
+
+func readHeader(conn net.Conn) (h Header, err error) {
+	if err := conn.SetReadDeadline(time.Now().Add(headerTimeout)); err != nil {
+		return h, err
+	}
+	err = errors.Join(readFrame(conn, &h), conn.SetReadDeadline(time.Time{}))
+	return h, err
+}
+
+func writeFrame(w io.Writer, v any) error {
+	data, err := json.Marshal(v)
+	if err != nil {
+		return err
+	}
+	if len(data) > math.MaxUint16 {
+		return errors.New("the frame is too long")
+	}
+	_, err = w.Write(append(binary.BigEndian.AppendUint16(nil, uint16(len(data))), data...))
+	return err
+}
+
+// readFrame reads no byte past the frame.
+func readFrame(r io.Reader, v any) error {
+	var length uint16
+	if err := binary.Read(r, binary.BigEndian, &length); err != nil {
+		return err
+	}
+	data := make([]byte, length)
+	if _, err := io.ReadFull(r, data); err != nil {
+		return err
+	}
+	return json.Unmarshal(data, v)
+}

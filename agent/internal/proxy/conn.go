@@ -1,0 +1,133 @@
+package proxy
+
+import (
+	"bytes"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"net/netip"
+	"time"
+
+	"github.com/metacircular/mcp/agent/internal/hop"
+	"github.com/metacircular/mcp/subjects/spec"
+)
+
+const handshakeTimeout = 10 * time.Second
+
+// A clientConn is a connection to a route's listener.
+type clientConn struct {
+	net.Conn
+	port   int // as routes name it, whatever port_map made of it
+	client netip.AddrPort
+	// unread is what was read to choose a route, and is to be read again.
+	unread []byte
+}
+
+func (c *clientConn) Read(b []byte) (int, error) {
+	if len(c.unread) == 0 {
+		return c.Conn.Read(b)
+	}
+	n := copy(b, c.unread)
+	if c.unread = c.unread[n:]; len(c.unread) == 0 {
+		c.unread = nil
+	}
+	return n, nil
+}
+
+func (c *clientConn) CloseWrite() error { return closeWrite(c.Conn) }
+
+// serveConn decides what a new connection is.
+func (p *Proxy) serveConn(raw net.Conn, port int) {
+	conn := &clientConn{Conn: raw, port: port, client: addrPort(raw.RemoteAddr())}
+	if e := p.visible(key{port: port}, conn.client.Addr()); e != nil {
+		p.serveStream(conn, e)
+		return
+	}
+	_ = conn.SetDeadline(time.Now().Add(handshakeTimeout)) // on a closed connection the next read fails
+	hello, err := conn.peekHello()
+	if err != nil {
+		p.handshakeFailed(conn, err)
+		return
+	}
+	if e := p.visible(key{port, spec.NormalHostname(hello.ServerName)}, conn.client.Addr()); e != nil && e.Mode == spec.ModeL4 {
+		_ = conn.SetDeadline(time.Time{})
+		p.serveStream(conn, e)
+		return
+	}
+	p.front.serve(conn, func(c net.Conn) (net.Conn, error) {
+		secure := tls.Server(c, p.tls)
+		if err := secure.HandshakeContext(p.ctx); err != nil {
+			p.handshakeFailed(conn, err)
+			return nil, err
+		}
+		return secure, conn.SetDeadline(time.Time{})
+	})
+}
+
+func (p *Proxy) handshakeFailed(conn *clientConn, err error) {
+	if len(conn.unread) > 0 || !errors.Is(err, io.EOF) { // else it only looked whether the port is open
+		p.cfg.Log.Info("TLS handshake failed", "client", conn.client, "port", conn.port, "err", err)
+	}
+}
+
+func (p *Proxy) certificate(hello *tls.ClientHelloInfo) (*tls.Certificate, error) {
+	conn, name := clientOf(hello.Conn), spec.NormalHostname(hello.ServerName)
+	if name == "" {
+		return nil, errors.New("the client sent no server name")
+	}
+	if p.visible(key{conn.port, name}, conn.client.Addr()) == nil {
+		return nil, fmt.Errorf("no route for %q is open to this client", name)
+	}
+	if cert := p.cfg.Certificate(name); cert != nil {
+		return cert, nil
+	}
+	return nil, fmt.Errorf("there is no certificate for %s yet", name)
+}
+
+var errPeeked = errors.New("the ClientHello has been read")
+
+// peekHello has crypto/tls parse the ClientHello, and leaves its bytes to be read again.
+func (c *clientConn) peekHello() (hello *tls.ClientHelloInfo, err error) {
+	var seen bytes.Buffer
+	err = tls.Server(peeker{c.Conn, io.TeeReader(c.Conn, &seen)}, &tls.Config{
+		GetConfigForClient: func(h *tls.ClientHelloInfo) (*tls.Config, error) {
+			hello = h
+			return nil, errPeeked
+		},
+	}).Handshake()
+	if c.unread = seen.Bytes(); hello != nil {
+		return hello, nil
+	}
+	return nil, err
+}
+
+// A peeker is a connection that records what is read and sends nothing.
+type peeker struct {
+	net.Conn
+	reader io.Reader
+}
+
+func (p peeker) Read(b []byte) (int, error) { return p.reader.Read(b) }
+func (peeker) Write([]byte) (int, error)    { return 0, io.ErrClosedPipe }
+
+// serveHop serves a connection from an edge.
+func (p *Proxy) serveHop(conn net.Conn, h hop.Header) {
+	switch h.Kind {
+	case hop.KindHTTP:
+		p.back.serve(conn, func(c net.Conn) (net.Conn, error) { return c, hop.Answer(c, nil) })
+	case hop.KindStream:
+		app, release, err := p.openInstance(p.ctx, edgeKey(h.Route))
+		if answerErr := hop.Answer(conn, err); err == nil {
+			defer release()
+			if answerErr == nil {
+				splice(conn, app)
+			}
+		}
+	case hop.KindCheck:
+		_ = hop.Answer(conn, p.offers(h.Route)) // the edge reports a missing answer
+	default:
+		_ = hop.Answer(conn, fmt.Errorf("this agent does not know hops of kind %.40q", h.Kind))
+	}
+}

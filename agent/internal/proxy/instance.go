@@ -1,0 +1,101 @@
+package proxy
+
+import (
+	"context"
+	"net"
+	"net/http"
+	"sync"
+	"sync/atomic"
+	"time"
+)
+
+const (
+	dialTimeout = 3 * time.Second
+	// appIdleTimeout is shorter than any common server's keep-alive, so that a
+	// request is never sent on a connection that the app is just closing.
+	appIdleTimeout = 1500 * time.Millisecond
+	maxIdleConns   = 1024
+)
+
+// An Instance counts the traffic to one run of an instance, so that it can be drained.
+type Instance struct {
+	transport *http.Transport
+
+	mu       sync.Mutex
+	leases   map[*lease]struct{}
+	draining bool
+	released chan struct{}
+}
+
+// NewInstance returns an Instance that takes traffic.
+func NewInstance() *Instance {
+	return &Instance{leases: map[*lease]struct{}{}, released: make(chan struct{}, 1), transport: &http.Transport{
+		DialContext:         (&net.Dialer{Timeout: dialTimeout}).DialContext,
+		MaxIdleConnsPerHost: maxIdleConns, IdleConnTimeout: appIdleTimeout, DisableCompression: true,
+	}}
+}
+
+// A lease is one request or connection in progress.
+type lease struct {
+	instance *Instance
+	// stream marks one with no natural end, such as a WebSocket.
+	stream atomic.Bool
+}
+
+// lease returns nil if there is no instance or it is draining.
+func (i *Instance) lease() *lease {
+	if i == nil {
+		return nil
+	}
+	i.mu.Lock()
+	defer i.mu.Unlock()
+	if i.draining {
+		return nil
+	}
+	l := &lease{instance: i}
+	i.leases[l] = struct{}{}
+	return l
+}
+
+func (l *lease) release() {
+	if l == nil {
+		return
+	}
+	i := l.instance
+	i.mu.Lock()
+	defer i.mu.Unlock()
+	if delete(i.leases, l); i.draining {
+		select {
+		case i.released <- struct{}{}:
+		default:
+		}
+	}
+}
+
+// Drain stops new traffic for good, and waits for what is in progress: for
+// requests until ctx ends, and for streams for streamGrace at most.
+func (i *Instance) Drain(ctx context.Context, streamGrace time.Duration) {
+	defer i.transport.CloseIdleConnections()
+	grace := time.After(streamGrace)
+	for i.busy(grace != nil) {
+		select {
+		case <-i.released:
+		case <-grace:
+			grace = nil
+		case <-ctx.Done():
+			return
+		}
+	}
+}
+
+func (i *Instance) busy(countStreams bool) bool {
+	i.mu.Lock()
+	defer i.mu.Unlock()
+	i.draining = true
+	for l := range i.leases {
+		if countStreams || !l.stream.Load() {
+			return true
+		}
+	}
+	return false
+}

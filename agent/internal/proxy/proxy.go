@@ -1,0 +1,95 @@
+// Package proxy serves a node's routes. It stores nothing: its table is set from
+// the assignment, and changing it disturbs no open connection. On a listener the
+// ClientHello chooses between l4 and l7, and then each l7 request is routed by
+// its own authority.
+package proxy
+
+import (
+	"context"
+	"crypto/tls"
+	"log/slog"
+	"net"
+	"net/netip"
+	"slices"
+	"sync"
+
+	"github.com/metacircular/mcp/agent/internal/hop"
+)
+
+// Config configures a proxy.
+type Config struct {
+	// Bind is the IP of every listener; empty for all.
+	Bind string
+	// PortMap moves listeners. A value of 0 is any free port, and the key 0
+	// stands for every port that is not listed.
+	PortMap map[int]int
+	// InternalCIDRs, and the fleet's own nodes, may use routes that are not public.
+	InternalCIDRs []netip.Prefix
+	Certificate   func(hostname string) *tls.Certificate
+	Network       *hop.Network
+	Log           *slog.Logger
+}
+
+// A Proxy is one node's listeners and routes.
+type Proxy struct {
+	cfg     Config
+	tls     *tls.Config
+	front   *httpServer // for clients
+	back    *httpServer // for edges
+	forward *forwarder
+
+	ctx   context.Context
+	stop  context.CancelFunc
+	tasks sync.WaitGroup
+
+	mu        sync.RWMutex
+	table     map[key][]*entry
+	owners    map[string][]*entry
+	listeners map[int]*listener
+	chosen    map[int]int // free ports that were picked, to pick them again
+}
+
+// New returns a proxy with no routes.
+func New(cfg Config) *Proxy {
+	p := &Proxy{cfg: cfg, table: map[key][]*entry{}, owners: map[string][]*entry{}, listeners: map[int]*listener{}, chosen: map[int]int{}}
+	p.ctx, p.stop = context.WithCancel(context.Background())
+	p.tls = &tls.Config{MinVersion: tls.VersionTLS12, NextProtos: []string{"h2", "http/1.1"}, GetCertificate: p.certificate}
+	p.forward = newForwarder(p)
+	p.front, p.back = p.startHTTP(p.serveClient, false), p.startHTTP(p.serveEdge, true)
+	return p
+}
+
+// ServeNode takes edges' connections from the listener at the node's address, until Close.
+func (p *Proxy) ServeNode(ln net.Listener) {
+	context.AfterFunc(p.ctx, func() { ln.Close() })
+	p.accept(ln, func(conn net.Conn) { p.cfg.Network.Accept(p.ctx, conn, p.serveHop) })
+}
+
+// Close stops listening, gives requests in progress a moment, and ends every connection.
+func (p *Proxy) Close() {
+	p.mu.Lock()
+	for _, l := range p.listeners {
+		l.Close()
+	}
+	p.mu.Unlock()
+	ctx, cancel := context.WithTimeout(p.ctx, closeGrace)
+	defer cancel()
+	p.front.shutdown(ctx)
+	p.back.shutdown(ctx)
+	p.stop()
+	p.tasks.Wait()
+	p.forward.close()
+}
+
+func (p *Proxy) isInternal(ip netip.Addr) bool {
+	return slices.ContainsFunc(p.cfg.InternalCIDRs, func(cidr netip.Prefix) bool { return cidr.Contains(ip) }) || p.cfg.Network.IsPeer(ip)
+}
+
+func addrPort(addr net.Addr) netip.AddrPort {
+	tcp, ok := addr.(*net.TCPAddr)
+	if !ok {
+		return netip.AddrPort{}
+	}
+	ap := tcp.AddrPort()
+	return netip.AddrPortFrom(ap.Addr().Unmap().WithZone(""), ap.Port())
+}

@@ -1,0 +1,104 @@
+package proxy
+
+import (
+	"context"
+	"crypto/tls"
+	"log/slog"
+	"net"
+	"net/http"
+	"sync"
+	"time"
+)
+
+const (
+	headerTimeout     = 15 * time.Second
+	clientIdleTimeout = 90 * time.Second
+	// hopIdleTimeout is the edge's. The node waits twice as long, so that it is
+	// always the edge that closes an idle hop, never under a request.
+	hopIdleTimeout = 90 * time.Second
+	closeGrace     = 5 * time.Second
+)
+
+// An httpServer serves connections that the proxy has already accepted and sorted.
+type httpServer struct {
+	server *http.Server
+	conns  chan net.Conn
+	closed chan struct{}
+	close  func()
+}
+
+type connKey struct{}
+
+func (p *Proxy) startHTTP(handler http.HandlerFunc, forEdges bool) *httpServer {
+	s := &httpServer{conns: make(chan net.Conn), closed: make(chan struct{})}
+	s.close = sync.OnceFunc(func() { close(s.closed) })
+	s.server = &http.Server{
+		Handler: handler, ReadHeaderTimeout: headerTimeout, IdleTimeout: clientIdleTimeout, Protocols: new(http.Protocols),
+		DisableGeneralOptionsHandler: true, ErrorLog: slog.NewLogLogger(p.cfg.Log.Handler(), slog.LevelDebug),
+		BaseContext: func(net.Listener) context.Context { return p.ctx },
+		ConnContext: func(ctx context.Context, c net.Conn) context.Context { return context.WithValue(ctx, connKey{}, c) },
+	}
+	s.server.Protocols.SetHTTP1(true)
+	s.server.Protocols.SetHTTP2(!forEdges)
+	s.server.Protocols.SetUnencryptedHTTP2(forEdges) // the hop has done the TLS
+	if forEdges {
+		s.server.IdleTimeout, s.server.ReadHeaderTimeout = 2*hopIdleTimeout, 2*hopIdleTimeout
+	}
+	p.tasks.Go(func() { _ = s.server.Serve(s) }) // it ends only by shutdown
+	return s
+}
+
+// serve has the server take what prepare makes of conn, and returns when that is closed.
+func (s *httpServer) serve(conn net.Conn, prepare func(net.Conn) (net.Conn, error)) {
+	done := make(chan struct{})
+	prepared, err := prepare(&servedConn{Conn: conn, done: sync.OnceFunc(func() { close(done) })})
+	if err != nil {
+		return
+	}
+	select {
+	case s.conns <- prepared:
+		<-done
+	case <-s.closed:
+	}
+}
+
+func (s *httpServer) shutdown(ctx context.Context) {
+	if s.server.Shutdown(ctx) != nil {
+		s.server.Close()
+	}
+	s.close()
+}
+
+// Accept, Close and Addr make the httpServer its own net.Listener.
+func (s *httpServer) Accept() (net.Conn, error) {
+	select {
+	case conn := <-s.conns:
+		return conn, nil
+	case <-s.closed:
+		return nil, net.ErrClosed
+	}
+}
+
+func (s *httpServer) Close() error   { s.close(); return nil }
+func (s *httpServer) Addr() net.Addr { return &net.TCPAddr{} }
+
+// A servedConn tells when the HTTP server, or a handler that took it over, has closed it.
+type servedConn struct {
+	net.Conn
+	done func()
+}
+
+func (c *servedConn) Close() error {
+	defer c.done()
+	return c.Conn.Close()
+}
+
+func (c *servedConn) CloseWrite() error { return closeWrite(c.Conn) }
+
+// clientOf returns the clientConn under a connection of the front server.
+func clientOf(conn net.Conn) *clientConn {
+	if secure, ok := conn.(*tls.Conn); ok {
+		conn = secure.NetConn()
+	}
+	return conn.(*servedConn).Conn.(*clientConn)
+}

@@ -1,0 +1,201 @@
+// Package engine runs containers on podman or Docker, through the API that both
+// serve. It leaves restarts, health checks and the choice of ports to the agent,
+// because the two engines disagree about all three.
+package engine
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"math"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/containerd/errdefs"
+	"github.com/moby/moby/api/types/container"
+	"github.com/moby/moby/client"
+
+	"github.com/metacircular/mcp/agent/internal/runtime"
+)
+
+// The labels by which containers, networks and volumes are recognised.
+const (
+	labelCluster   = "mcp.cluster"
+	labelNode      = "mcp.node"
+	labelService   = "mcp.service"
+	labelComponent = "mcp.component"
+	labelMarks     = "mcp.marks"
+)
+
+const (
+	// queryTimeout and changeTimeout keep an engine that hangs from hanging the agent.
+	queryTimeout  = 15 * time.Second
+	changeTimeout = 2 * time.Minute
+)
+
+// An Engine is a podman or Docker socket.
+type Engine struct {
+	api   *client.Client
+	owner runtime.Owner
+	// networks is held for writing while unused networks are removed, and for
+	// reading from making a network until a container is on it.
+	networks sync.RWMutex
+}
+
+// New returns the engine at a unix:// URL, which need not be listening yet.
+func New(socket string, owner runtime.Owner) (*Engine, error) {
+	api, err := client.New(client.WithHost(socket))
+	if err != nil {
+		return nil, fmt.Errorf("engine socket %s: %w", socket, err)
+	}
+	return &Engine{api: api, owner: owner}, nil
+}
+
+// Close drops the connections to the engine.
+func (e *Engine) Close() error { return e.api.Close() }
+
+// Kind asks the engine whether it is Podman or Docker.
+func (e *Engine) Kind(ctx context.Context) (string, error) {
+	ctx, cancel := context.WithTimeout(ctx, queryTimeout)
+	defer cancel()
+	version, err := e.api.ServerVersion(ctx, client.ServerVersionOptions{})
+	for _, c := range version.Components {
+		if strings.Contains(strings.ToLower(c.Name), Podman) {
+			return Podman, nil
+		}
+	}
+	return Docker, err
+}
+
+// Ping checks that the engine answers.
+func (e *Engine) Ping(ctx context.Context) error {
+	_, err := e.api.Ping(ctx, client.PingOptions{})
+	return err
+}
+
+// Start implements runtime.Runtime.
+func (e *Engine) Start(ctx context.Context, id string) error {
+	ctx, cancel := context.WithTimeout(ctx, changeTimeout)
+	defer cancel()
+	_, err := e.api.ContainerStart(ctx, id, client.ContainerStartOptions{})
+	return plain(err)
+}
+
+// Stop implements runtime.Runtime.
+func (e *Engine) Stop(ctx context.Context, id string, grace time.Duration) error {
+	ctx, cancel := context.WithTimeout(ctx, grace+changeTimeout)
+	defer cancel()
+	_, err := e.api.ContainerStop(ctx, id, client.ContainerStopOptions{Timeout: new(int(math.Ceil(grace.Seconds())))})
+	return plain(ignoreMissing(err))
+}
+
+// Remove implements runtime.Runtime.
+func (e *Engine) Remove(ctx context.Context, id string) error {
+	ctx, cancel := context.WithTimeout(ctx, changeTimeout)
+	defer cancel()
+	_, err := e.api.ContainerRemove(ctx, id, client.ContainerRemoveOptions{Force: true})
+	return plain(ignoreMissing(err))
+}
+
+// List implements runtime.Runtime.
+func (e *Engine) List(ctx context.Context, service string) ([]runtime.Instance, error) {
+	ctx, cancel := context.WithTimeout(ctx, queryTimeout)
+	defer cancel()
+	list, err := e.api.ContainerList(ctx, client.ContainerListOptions{All: true, Filters: e.filter(service)})
+	if err != nil {
+		return nil, plain(err)
+	}
+	var instances []runtime.Instance
+	for _, item := range list.Items {
+		found, err := e.api.ContainerInspect(ctx, item.ID, client.ContainerInspectOptions{})
+		if errdefs.IsNotFound(err) {
+			continue
+		} else if err != nil {
+			return nil, plain(err)
+		}
+		instances = append(instances, instanceOf(found.Container))
+	}
+	return instances, nil
+}
+
+func instanceOf(c container.InspectResponse) runtime.Instance {
+	inst := runtime.Instance{ID: c.ID, Running: c.State.Running || c.State.Paused, ExitCode: c.State.ExitCode}
+	// An instance with unreadable marks matches nothing, and so is replaced.
+	_ = json.Unmarshal([]byte(c.Config.Labels[labelMarks]), &inst.Marks)
+	if started, err := time.Parse(time.RFC3339Nano, c.State.StartedAt); err == nil && !started.IsZero() {
+		inst.Started = started.UTC()
+	}
+	return inst
+}
+
+// Watch implements runtime.Runtime.
+func (e *Engine) Watch(ctx context.Context, changed func(service string)) error {
+	events := e.api.Events(ctx, client.EventsListOptions{Filters: make(client.Filters).Add("type", "container")})
+	for {
+		select {
+		case err := <-events.Err:
+			return plain(err)
+		case event := <-events.Messages:
+			labels := event.Actor.Attributes
+			switch event.Action {
+			case "start", "die", "died", "destroy", "remove": // the engines name them differently
+				if labels[labelCluster] == e.owner.Cluster && labels[labelNode] == e.owner.Node {
+					changed(labels[labelService])
+				}
+			}
+		}
+	}
+}
+
+// labels marks something as this node's, and as a service's unless that is empty.
+func (e *Engine) labels(service string) map[string]string {
+	labels := map[string]string{labelCluster: e.owner.Cluster, labelNode: e.owner.Node}
+	if service != "" {
+		labels[labelService] = service
+	}
+	return labels
+}
+
+func (e *Engine) filter(service string) client.Filters {
+	filters := make(client.Filters)
+	for key, value := range e.labels(service) {
+		filters.Add("label", key+"="+value)
+	}
+	return filters
+}
+
+func (e *Engine) owns(labels map[string]string, service string) bool {
+	return labels[labelCluster] == e.owner.Cluster && labels[labelNode] == e.owner.Node && labels[labelService] == service
+}
+
+// scoped names a service's network or volume. No name that it joins has a '_'
+// but the last, so two different lists never give one name.
+func (e *Engine) scoped(names ...string) string {
+	return strings.Join(append([]string{"mcp", e.owner.Cluster, e.owner.Node}, names...), "_")
+}
+
+func ignoreMissing(err error) error {
+	if errdefs.IsNotFound(err) {
+		return nil
+	}
+	return err
+}
+
+// plain drops the client's preamble from an engine's error.
+func plain(err error) error {
+	if err == nil {
+		return nil
+	}
+	return engineError{err}
+}
+
+type engineError struct{ error }
+
+func (e engineError) Error() string {
+	return strings.TrimSpace(strings.ReplaceAll(e.error.Error(), "Error response from daemon: ", ""))
+}
+
+func (e engineError) Is(target error) bool {
+	return target == runtime.ErrNotFound && errdefs.IsNotFound(e.error)
+}

@@ -1,0 +1,120 @@
+package engine
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/distribution/reference"
+	"github.com/moby/moby/client"
+
+	"github.com/metacircular/mcp/agent/internal/runtime"
+	"github.com/metacircular/mcp/subjects"
+)
+
+// localRegistry is podman's name for images that came from no registry.
+const localRegistry = "localhost"
+
+// An Image is what the agent needs to know of one.
+type Image struct {
+	subjects.Image
+	// Volumes are the paths that it declares as VOLUME.
+	Volumes []string
+	// Check is the command of its HEALTHCHECK, if it has one.
+	Check                       []string
+	CheckInterval, CheckTimeout time.Duration
+}
+
+// Resolve fetches what an image's name means now. If the registry does not give
+// it and the engine has an image of that name, that is used, with a warning.
+func (e *Engine) Resolve(ctx context.Context, name string) (image Image, warning string, err error) {
+	named, err := reference.ParseNormalizedNamed(name)
+	if err != nil {
+		return image, "", err
+	}
+	if reference.Domain(named) == localRegistry {
+		if image, err = e.inspect(ctx, name, nil); err != nil {
+			err = fmt.Errorf("a name under localhost/ is never pulled, and the node's engine does not have it: %w", err)
+		}
+		return image, "", err
+	}
+	// In full, podman cannot take a short name for one of another registry.
+	full := reference.TagNameOnly(named).String()
+	pullErr := e.pull(ctx, full)
+	if pullErr == nil {
+		image, err = e.inspect(ctx, full, named)
+		return image, "", err
+	}
+	if image, err = e.inspect(ctx, name, named); err != nil {
+		return image, "", pullErr
+	}
+	return image, fmt.Sprintf("using the node's own copy of %s, since the pull failed: %v", name, pullErr), nil
+}
+
+// Fetch makes sure that the engine has a pinned image.
+func (e *Engine) Fetch(ctx context.Context, pinned subjects.Image) (Image, error) {
+	image, err := e.inspect(ctx, pinned.ID, nil)
+	if err == nil || !errors.Is(err, runtime.ErrNotFound) {
+		return image, err
+	}
+	if pinned.Digest == "" {
+		return image, fmt.Errorf("the image %.19s is not on this node and came from no registry", pinned.ID)
+	}
+	// Another architecture has another id for the same digest.
+	if image, err = e.inspect(ctx, pinned.Digest, nil); err == nil {
+		return image, nil
+	}
+	if err := e.pull(ctx, pinned.Digest); err != nil {
+		return image, err
+	}
+	return e.inspect(ctx, pinned.Digest, nil)
+}
+
+func (e *Engine) pull(ctx context.Context, name string) error {
+	progress, err := e.api.ImagePull(ctx, name, client.ImagePullOptions{})
+	if err != nil {
+		return plain(err)
+	}
+	defer progress.Close()
+	for message, err := range progress.JSONMessages(ctx) {
+		if err != nil {
+			return plain(err)
+		}
+		if message.Error != nil { // podman reports a failure only here
+			return errors.New(strings.TrimSpace(message.Error.Message))
+		}
+	}
+	return nil
+}
+
+// inspect describes an image, with its digest in repository, which may be nil.
+func (e *Engine) inspect(ctx context.Context, name string, repository reference.Named) (Image, error) {
+	ctx, cancel := context.WithTimeout(ctx, queryTimeout)
+	defer cancel()
+	found, err := e.api.ImageInspect(ctx, name)
+	if err != nil {
+		return Image{}, plain(err)
+	}
+	image := Image{Image: subjects.Image{ID: "sha256:" + strings.TrimPrefix(found.ID, "sha256:")}}
+	for _, text := range slices.Sorted(slices.Values(found.RepoDigests)) {
+		if digest, err := reference.ParseNormalizedNamed(text); err == nil && repository != nil && digest.Name() == repository.Name() {
+			image.Digest = digest.String()
+			break
+		}
+	}
+	if found.Config == nil {
+		return image, nil
+	}
+	image.Volumes = slices.Sorted(maps.Keys(found.Config.Volumes))
+	if check := found.Config.Healthcheck; check != nil && len(check.Test) > 1 {
+		image.Check, image.CheckInterval, image.CheckTimeout = check.Test[1:], check.Interval, check.Timeout
+		if check.Test[0] == "CMD-SHELL" {
+			image.Check = []string{"/bin/sh", "-c", strings.Join(check.Test[1:], " ")}
+		}
+	}
+	return image, nil
+}

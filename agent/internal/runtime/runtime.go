@@ -1,0 +1,101 @@
+// Package runtime is what the agent needs of whatever runs instances. A runtime
+// is the only record of its instances: all that the agent must know of one is
+// stored with it when it is created, so no crash can leave one unaccounted for.
+// A runtime never restarts an instance, and sees only those of its Owner.
+package runtime
+
+import (
+	"context"
+	"errors"
+	"io"
+	"time"
+
+	"github.com/metacircular/mcp/subjects/spec"
+)
+
+// ErrNotFound is the error for an instance or image that is not there.
+var ErrNotFound = errors.New("not found")
+
+// A Runtime runs instances, which outlive the agent.
+type Runtime interface {
+	// Create makes an instance without starting it. Its name must be unused.
+	Create(ctx context.Context, s Spec) (id string, err error)
+	// Start starts an instance that is new or has exited.
+	Start(ctx context.Context, id string) error
+	// Stop sends SIGTERM, then SIGKILL after grace, and waits for the exit.
+	Stop(ctx context.Context, id string, grace time.Duration) error
+	// Remove deletes an instance, if it is there, but none of its volumes.
+	Remove(ctx context.Context, id string) error
+	// List returns a service's instances.
+	List(ctx context.Context, service string) ([]Instance, error)
+	// Release deletes what Create made for a service beside instances and volumes.
+	Release(ctx context.Context, service string) error
+	// RemoveVolumes deletes a service's named volumes, and returns their names.
+	RemoveVolumes(ctx context.Context, service string) ([]string, error)
+	// Watch calls changed soon after an instance exits, until it fails or ctx ends.
+	Watch(ctx context.Context, changed func(service string)) error
+	// Exec runs a command beside an instance and returns its exit code.
+	Exec(ctx context.Context, id string, cmd Command) (int, error)
+	// Logs passes an instance's output to emit, a line at a time.
+	Logs(ctx context.Context, id string, query LogQuery, emit func(Line) error) error
+}
+
+// An Owner is one node of one cluster. Several can share an engine.
+type Owner struct{ Cluster, Node string }
+
+// Marks are stored with an instance, to know it by.
+type Marks struct {
+	Service   string `json:"service"`
+	Component string `json:"component"`
+	// Hash stands for all of the Spec that the agent did not choose.
+	Hash string `json:"hash"`
+	// Ports are the loopback ports at which the node reaches the instance.
+	Ports map[string]Port `json:"ports,omitempty"`
+}
+
+// A Port is a port of the node's loopback, and the instance's own behind it.
+type Port struct {
+	Node     int `json:"node"`
+	Instance int `json:"instance"`
+}
+
+// A Spec is an instance to create.
+type Spec struct {
+	Marks
+	Name string
+	// Definition has the whole environment in Env, and the image's id in Image.
+	Definition spec.Component
+}
+
+// An Instance is a container or process as it is now.
+type Instance struct {
+	Marks
+	ID      string
+	Running bool
+	// Started is the time of the last start, and zero if there has been none.
+	Started  time.Time
+	ExitCode int
+}
+
+// A Command is run by Exec. Any of its streams may be nil.
+type Command struct {
+	Args           []string
+	Stdin          io.Reader
+	Stdout, Stderr io.Writer
+}
+
+// A LogQuery selects lines.
+type LogQuery struct {
+	// Tail is how many of the last lines to start with; negative for all.
+	Tail  int
+	Since time.Time
+	// Follow goes on until the instance exits.
+	Follow bool
+}
+
+// A Line is one line of output, without its line ending. A very long one comes in parts.
+type Line struct {
+	Time   time.Time `json:"time"`
+	Stderr bool      `json:"stderr,omitempty"`
+	Text   []byte    `json:"text"`
+}

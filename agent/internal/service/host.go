@@ -1,0 +1,87 @@
+package service
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/metacircular/mcp/agent/internal/runtime/engine"
+	"github.com/metacircular/mcp/subjects/spec"
+)
+
+// image returns a plan's image, fetching it if need be. A process has none.
+func (u *unit) image(ctx context.Context, p plan) (engine.Image, error) {
+	switch {
+	case p.IsProcess() && !u.cfg.AllowExec:
+		return engine.Image{}, errNoExec
+	case p.IsProcess():
+		return engine.Image{}, nil
+	case u.cfg.Engine == nil:
+		return engine.Image{}, errNoEngine
+	}
+	return u.cfg.Engine.Fetch(ctx, p.workload.Images[p.Name])
+}
+
+// checkHost makes sure that a plan's host paths are there. An engine would make
+// an empty directory for one that is not, and the app would start without its data.
+func (u *unit) checkHost(r record, p plan) error {
+	for _, m := range p.Mounts() {
+		if !m.IsHostPath() {
+			continue
+		}
+		_, err := os.Stat(m.Source)
+		switch {
+		case !errors.Is(err, fs.ErrNotExist): // the engine may see what the agent may not
+		case m.Source != "/srv/"+u.name:
+			return fmt.Errorf("the path %s does not exist on %s; create it, or use a volume name", m.Source, u.cfg.Owner.Node)
+		default:
+			if err := u.createDataDir(r, m.Source, p.User); err != nil {
+				return err
+			}
+		}
+	}
+	for _, d := range p.DeviceList() {
+		if _, err := os.Stat(d.Source); errors.Is(err, fs.ErrNotExist) {
+			return fmt.Errorf("the device %s does not exist on %s", d.Source, u.cfg.Owner.Node)
+		}
+	}
+	return nil
+}
+
+func (u *unit) createDataDir(r record, dir, user string) error {
+	if err := os.MkdirAll(dir, 0o755); err != nil {
+		return fmt.Errorf("%w; create it for the agent's user, or use a volume name", err)
+	}
+	userText, groupText, _ := strings.Cut(user, ":")
+	if uid, err := strconv.Atoi(userText); err == nil && os.Geteuid() == 0 {
+		gid, _ := strconv.Atoi(groupText)
+		if err := os.Chown(dir, uid, gid); err != nil {
+			return err
+		}
+	}
+	return u.amend(r.Entry.Stamp, func(r *record) {
+		if !slices.Contains(r.Created, dir) {
+			r.Created = append(r.Created, dir)
+		}
+	})
+}
+
+// unmapped warns of each VOLUME of an image that would not outlive the instance.
+func unmapped(p plan, image engine.Image) []string {
+	var warnings []string
+	for _, volume := range image.Volumes {
+		volume = path.Clean(volume)
+		mounted := slices.ContainsFunc(p.Mounts(), func(m spec.Mount) bool { return m.Target == volume })
+		inMemory := slices.ContainsFunc(p.Tmpfs, func(t string) bool { return t == volume || strings.HasPrefix(t, volume+":") })
+		if !mounted && !inMemory {
+			warnings = append(warnings, fmt.Sprintf(`the image of %s keeps data in %s, which the next deploy starts empty; map it, as in volumes = ["data:%[2]s"]`, p.Name, volume))
+		}
+	}
+	return warnings
+}

@@ -1,0 +1,166 @@
+// Package service runs the service entries of a node's assignment. An entry is
+// on disk before anything is done about it, and only a tombstone removes a
+// service. Each service has one goroutine, which alone touches its instances: it
+// rolls out a new entry, and between entries repairs what has stopped.
+package service
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"maps"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/metacircular/mcp/agent/internal/certs"
+	"github.com/metacircular/mcp/agent/internal/disk"
+	"github.com/metacircular/mcp/agent/internal/proxy"
+	"github.com/metacircular/mcp/agent/internal/runtime"
+	"github.com/metacircular/mcp/agent/internal/runtime/engine"
+	"github.com/metacircular/mcp/bus"
+	"github.com/metacircular/mcp/subjects"
+)
+
+// rewatchDelay is the pause before watching a runtime again that stopped answering.
+const rewatchDelay = time.Second
+
+// Config is what services need of the node.
+type Config struct {
+	Dir   string
+	Owner runtime.Owner
+	// Engine is nil on a node that runs no containers.
+	Engine    *engine.Engine
+	Processes runtime.Runtime
+	AllowExec bool
+	Proxy     *proxy.Proxy
+	Certs     *certs.Store
+	Emit      func(subjects.Event)
+	// Changed is called when List would give something new.
+	Changed func()
+	Log     *slog.Logger
+}
+
+// A Manager runs a node's services.
+type Manager struct {
+	cfg      Config
+	runtimes []runtime.Runtime
+	ports    portPool
+
+	ctx   context.Context
+	stop  context.CancelFunc
+	tasks sync.WaitGroup
+
+	mu    sync.Mutex
+	units map[string]*unit
+}
+
+// Load runs the services on disk. Its error is about entries that it could not
+// read; their instances are left alone, and the rest run.
+func Load(cfg Config) (*Manager, error) {
+	m := &Manager{cfg: cfg, runtimes: []runtime.Runtime{cfg.Processes}, units: map[string]*unit{}}
+	if cfg.Engine != nil {
+		m.runtimes = append(m.runtimes, cfg.Engine)
+	}
+	m.ctx, m.stop = context.WithCancel(context.Background())
+	records, err := disk.ReadAll(cfg.Dir, func(name string, r record) error {
+		if name != r.Entry.Service {
+			return fmt.Errorf("it is the entry of %q", r.Entry.Service)
+		}
+		return checkEntry(r.Entry)
+	})
+	for _, r := range records {
+		m.unit(r.Entry.Service).load(r)
+	}
+	for _, rt := range m.runtimes {
+		m.tasks.Go(func() { m.watch(rt) })
+	}
+	return m, err
+}
+
+// Close stops looking after the services, which go on running.
+func (m *Manager) Close() {
+	m.stop()
+	m.tasks.Wait()
+}
+
+// Apply stores an entry and waits for its outcome. Repeating it gives the same outcome.
+func (m *Manager) Apply(ctx context.Context, e subjects.ServiceEntry) (subjects.Applied, error) {
+	if err := m.Accept(e); err != nil {
+		return subjects.Applied{}, err
+	}
+	return m.unit(e.Service).await(ctx, e.Stamp)
+}
+
+// Accept stores an entry that is not stale, and has it carried out.
+func (m *Manager) Accept(e subjects.ServiceEntry) error {
+	if err := checkEntry(e); err != nil {
+		return subjects.Errorf(subjects.CodeInvalid, "%v", err)
+	}
+	return m.unit(e.Service).accept(e)
+}
+
+// List reports every service that has an entry.
+func (m *Manager) List() []subjects.Observation {
+	var list []subjects.Observation
+	for _, u := range m.all() {
+		if o := u.observation(); o.Generation != 0 {
+			list = append(list, o)
+		}
+	}
+	return list
+}
+
+// Pull fetches an image.
+func (m *Manager) Pull(ctx context.Context, req subjects.PullRequest) (subjects.PullReply, error) {
+	if m.cfg.Engine == nil {
+		return subjects.PullReply{}, errNoEngine
+	}
+	if req.Pinned != nil {
+		_, err := m.cfg.Engine.Fetch(ctx, *req.Pinned)
+		return subjects.PullReply{Image: *req.Pinned}, err
+	}
+	image, warning, err := m.cfg.Engine.Resolve(ctx, req.Image)
+	return subjects.PullReply{Image: image.Image, Warning: warning}, err
+}
+
+var (
+	errNoEngine = errors.New("this node has no container engine")
+	errNoExec   = errors.New("this node does not allow plain processes; set allow_exec in its agent's [runtime]")
+)
+
+func (m *Manager) unit(name string) *unit {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if m.units[name] == nil {
+		m.units[name] = newUnit(m, name)
+	}
+	return m.units[name]
+}
+
+func (m *Manager) all() []*unit {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return slices.Collect(maps.Values(m.units))
+}
+
+// watch wakes a service whose instance has changed, and all of them after a gap in the watching.
+func (m *Manager) watch(rt runtime.Runtime) {
+	for {
+		err := rt.Watch(m.ctx, func(service string) {
+			m.mu.Lock()
+			defer m.mu.Unlock()
+			if u := m.units[service]; u != nil {
+				u.poke()
+			}
+		})
+		if !bus.Sleep(m.ctx, rewatchDelay) {
+			return
+		}
+		m.cfg.Log.Debug("watching the runtime again", "err", err)
+		for _, u := range m.all() {
+			u.poke()
+		}
+	}
+}

@@ -1,0 +1,127 @@
+package service
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"io"
+	"math/rand/v2"
+	"net"
+	"net/netip"
+	"slices"
+	"sync"
+	"syscall"
+
+	"github.com/metacircular/mcp/agent/internal/runtime"
+	"github.com/metacircular/mcp/subjects/spec"
+)
+
+// The agent chooses ports below the range that Linux uses for outgoing connections.
+const (
+	firstPort    = 20000
+	portCount    = 12000
+	portAttempts = 1000
+)
+
+var loopback = netip.AddrFrom4([4]byte{127, 0, 0, 1})
+
+// A portPool keeps a port for its instance while that is stopped or not yet
+// listening, so that no route can come to lead to another service.
+type portPool struct {
+	mu    sync.Mutex
+	taken map[string][]int // by service
+}
+
+func (pool *portPool) set(service string, instances []*instance) {
+	var ports []int
+	for _, inst := range instances {
+		for _, port := range inst.Ports {
+			ports = append(ports, port.Node)
+		}
+	}
+	pool.mu.Lock()
+	defer pool.mu.Unlock()
+	if pool.taken == nil {
+		pool.taken = map[string][]int{}
+	}
+	pool.taken[service] = ports
+}
+
+// choose finds ports for a plan's sockets. They are the service's until its next set.
+func (pool *portPool) choose(service string, p plan) (map[string]runtime.Port, error) {
+	pool.mu.Lock()
+	defer pool.mu.Unlock()
+	ports := map[string]runtime.Port{}
+	for name, s := range p.sockets {
+		if s.Fixed != 0 && p.onHostNetwork() {
+			ports[name] = runtime.Port{Node: s.Fixed, Instance: s.Fixed}
+			continue
+		}
+		port, err := pool.free()
+		if err != nil {
+			return nil, err
+		}
+		pool.taken[service] = append(pool.taken[service], port)
+		ports[name] = runtime.Port{Node: port, Instance: cmp.Or(s.Fixed, port)}
+	}
+	return ports, nil
+}
+
+func (pool *portPool) free() (int, error) {
+search:
+	for range portAttempts {
+		port := firstPort + rand.N(portCount)
+		for _, taken := range pool.taken {
+			if slices.Contains(taken, port) {
+				continue search
+			}
+		}
+		if tryPort(spec.HostPort{Host: port, IP: netip.IPv4Unspecified(), Protocol: "tcp"}) == nil {
+			return port, nil
+		}
+	}
+	return 0, fmt.Errorf("no port from %d to %d is free", firstPort, firstPort+portCount-1)
+}
+
+func portsFree(ports map[string]runtime.Port) bool {
+	for _, port := range ports {
+		if tryPort(spec.HostPort{IP: loopback, Host: port.Node, Protocol: "tcp"}) != nil {
+			return false
+		}
+	}
+	return true
+}
+
+// checkFixedPorts makes sure that the ports which a definition names are free.
+func checkFixedPorts(p plan) error {
+	ports := p.HostPorts()
+	for _, s := range p.sockets {
+		if s.Fixed != 0 && p.onHostNetwork() {
+			ports = append(ports, spec.HostPort{IP: loopback, Host: s.Fixed, Protocol: "tcp"})
+		}
+	}
+	for _, port := range ports {
+		if err := tryPort(port); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func tryPort(port spec.HostPort) (err error) {
+	var socket io.Closer
+	if port.Protocol == "udp" {
+		socket, err = net.ListenPacket("udp", port.Address())
+	} else {
+		socket, err = net.Listen("tcp", port.Address())
+	}
+	switch {
+	case err == nil:
+		return socket.Close()
+	case errors.Is(err, syscall.EADDRINUSE):
+		return fmt.Errorf("%s/%s is already in use on the node", port.Address(), port.Protocol)
+	case errors.Is(err, syscall.EADDRNOTAVAIL):
+		return fmt.Errorf("%s is not an address of the node", port.IP)
+	}
+	return nil // the engine may have rights that the agent lacks
+}

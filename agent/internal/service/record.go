@@ -1,0 +1,160 @@
+package service
+
+import (
+	"context"
+	"errors"
+	"path/filepath"
+	"slices"
+
+	"github.com/metacircular/mcp/agent/internal/disk"
+	"github.com/metacircular/mcp/subjects"
+	"github.com/metacircular/mcp/subjects/spec"
+)
+
+// A record is a service's file: its latest entry, and how that went.
+type record struct {
+	Entry subjects.ServiceEntry `json:"entry"`
+	// Previous ran before the entry, and does until the entry has succeeded.
+	Previous *subjects.Workload `json:"previous,omitempty"`
+	Outcome  outcome            `json:"outcome,omitempty"`
+	Failure  string             `json:"failure,omitempty"`
+	Warnings []string           `json:"warnings,omitempty"`
+	// Created are the host paths that mcp made for the service.
+	Created []string `json:"created,omitempty"`
+}
+
+type outcome string
+
+const (
+	pending  outcome = ""
+	applied  outcome = "applied"
+	reverted outcome = "reverted" // it failed, and Previous runs
+	kept     outcome = "kept"     // it failed, and is tried further
+)
+
+// serving returns the workload that routes lead to, or nil.
+func (r record) serving() *subjects.Workload {
+	switch {
+	case r.Entry.Tombstone || r.Entry.Generation == 0:
+		return nil
+	case r.Outcome == applied || r.Outcome == kept:
+		return &r.Entry.Workload
+	}
+	return r.Previous
+}
+
+// certificateNames returns the names that are served or about to be.
+func (r record) certificateNames() []string {
+	var names []string
+	if r.Previous != nil {
+		names = r.Previous.CertificateNames()
+	}
+	if !r.Entry.Tombstone && r.Outcome != reverted {
+		names = append(names, r.Entry.CertificateNames()...)
+	}
+	return names
+}
+
+func checkEntry(e subjects.ServiceEntry) error {
+	switch err := spec.CheckName(e.Service); {
+	case err != nil || e.Tombstone:
+		return err
+	case e.Definition == nil || e.Definition.Name != e.Service:
+		return errors.New("the entry has no definition of " + e.Service)
+	}
+	return errors.Join(spec.CheckHostname(e.Zone), e.Definition.Clone().Check())
+}
+
+// load starts the unit from its file.
+func (u *unit) load(r record) {
+	u.mu.Lock()
+	defer u.mu.Unlock()
+	u.adopt(r)
+}
+
+// accept stores an entry, and interrupts the work on an older one.
+func (u *unit) accept(e subjects.ServiceEntry) error {
+	u.mu.Lock()
+	defer u.mu.Unlock()
+	old := u.record
+	switch {
+	case e.Generation == 0 || !e.Follows(old.Entry.Stamp):
+		return subjects.Errorf(subjects.CodeStale, "generation %d of %s is stale: the node has generation %d", e.Generation, e.Service, old.Entry.Generation)
+	case e.Stamp == old.Entry.Stamp:
+		return nil
+	}
+	if err := u.store(record{Entry: e, Previous: old.serving(), Created: old.Created}); err != nil {
+		return err
+	}
+	u.interrupt()
+	u.poke()
+	return nil
+}
+
+// amend changes the record, unless a newer entry has come.
+func (u *unit) amend(stamp subjects.Stamp, change func(*record)) error {
+	u.mu.Lock()
+	defer u.mu.Unlock()
+	r := u.record
+	if r.Entry.Stamp != stamp {
+		return errSuperseded
+	}
+	r.Created = slices.Clone(r.Created)
+	change(&r)
+	return u.store(r)
+}
+
+var errSuperseded = subjects.Errorf(subjects.CodeStale, "a newer change to the service took over")
+
+// store and adopt are called with mu held.
+func (u *unit) store(r record) error {
+	if err := disk.WriteJSON(filepath.Join(u.cfg.Dir, u.name+".json"), r); err != nil {
+		return err
+	}
+	u.adopt(r)
+	return nil
+}
+
+func (u *unit) adopt(r record) {
+	u.record = r
+	u.cfg.Certs.Want(u.owner(), r.certificateNames())
+	u.cfg.Changed()
+	u.launch()
+}
+
+// await returns the outcome of the entry with a stamp, once routes and reports show it.
+func (u *unit) await(ctx context.Context, stamp subjects.Stamp) (subjects.Applied, error) {
+	for {
+		u.mu.Lock()
+		r, report, stuck, changed := u.record, u.report, u.stuck, u.reported
+		u.mu.Unlock()
+		switch {
+		case r.Entry.Stamp != stamp:
+			return subjects.Applied{}, errSuperseded
+		case report.Stamp == stamp && stuck != nil:
+			return subjects.Applied{}, stuck
+		case report.Stamp == stamp && report.Settled && r.Failure != "":
+			return subjects.Applied{Kept: r.Outcome == kept}, errors.New(r.Failure)
+		case report.Stamp == stamp && report.Settled:
+			return subjects.Applied{URLs: internalURLs(r, report), Warnings: r.Warnings}, nil
+		}
+		select {
+		case <-changed:
+		case <-ctx.Done():
+			return subjects.Applied{}, subjects.Errorf(subjects.CodeUnreachable, "the agent is stopping")
+		}
+	}
+}
+
+// internalURLs returns the URLs of the routes that are not public.
+func internalURLs(r record, report subjects.Observation) []string {
+	var urls []string
+	for _, status := range report.Routes {
+		if slices.ContainsFunc(r.Entry.Definition.Routes(), func(route spec.Route) bool {
+			return !route.Public && r.Entry.NodeRoute(route).Key() == status.Key()
+		}) {
+			urls = append(urls, status.URL)
+		}
+	}
+	return urls
+}
