@@ -79,6 +79,10 @@ func Run(ctx context.Context, cfg Config) error {
 	}
 	defer lock.Close()
 	listener, err := net.Listen("tcp", cfg.Listen)
+	if err != nil && len(cfg.Addresses) == 0 { // no other node needs it
+		cfg.Log.Warn("the node's loopback address is taken; using a free port", "err", err)
+		listener, err = net.Listen("tcp", "127.0.0.1:0")
+	}
 	if err != nil {
 		return fmt.Errorf("open the node's address: %w; change [node] listen if another program has it", err)
 	}

@@ -23,6 +23,8 @@ const tokenPrefix = "mcp1_"
 // account that can do nothing but ask to join, and that expires with it.
 type Token struct {
 	Node string `json:"n"`
+	// Role is for the joining side to prepare by. The master goes by its own record.
+	Role string `json:"r"`
 	// Addresses take the join; Leaves take the agent's link afterwards.
 	Addresses []string `json:"a"`
 	Leaves    []string `json:"l"`

@@ -1,6 +1,7 @@
 package tomlfile
 
 import (
+	"bytes"
 	"fmt"
 	"slices"
 
@@ -69,4 +70,9 @@ func (x *lineIndex) record(path string, node *unstable.Node) {
 		before, _ := slices.BinarySearch(x.newlines, int(node.Raw.Offset))
 		x.lines[path] = before + 1
 	}
+}
+
+// Line returns the line of a key in a document that Decode accepts, or 0.
+func Line(data []byte, key string) int {
+	return indexLines(bytes.TrimPrefix(data, []byte(byteOrderMark)))[key]
 }

@@ -55,7 +55,7 @@ func (f *Fleet) Add(ctx context.Context, req subjects.NodeAddRequest) (rep subje
 	}
 	f.state.Emit(subjects.Event{Kind: subjects.EventNodeAdded, Node: node.Name, Actor: bus.Caller(ctx),
 		Message: fmt.Sprintf("node %s may join with the role %s", node.Name, node.Role)})
-	token := bus.Token{Node: node.Name, Addresses: f.cfg.Addresses, Leaves: f.cfg.Leaves,
+	token := bus.Token{Node: node.Name, Role: node.Role, Addresses: f.cfg.Addresses, Leaves: f.cfg.Leaves,
 		CA: bus.Fingerprint(f.ca.Root), Expires: expires.Unix(), Seed: seed}
 	return subjects.NodeAddReply{Token: token.Encode(), Role: node.Role, Expires: expires}, nil
 }

@@ -71,10 +71,13 @@ func (c *Coordinator) RemoveNode(ctx context.Context, req subjects.NodeRemoveReq
 		_, err := c.change(ctx, name, func(ch *change) error { return ch.dropLostNodes(ctx) })
 		errs = append(errs, err)
 	}
+	step := subjects.Step{Name: "remove", Status: subjects.StepOK, Detail: req.Name + " is cut off"}
 	if len(services) > 0 {
-		result.Steps = append(result.Steps, subjects.Step{Name: "services", Status: subjects.StepWarning,
-			Detail: "no longer deployed there, though the machine may still run them: " + strings.Join(services, ", ")})
+		step.Status = subjects.StepWarning
+		step.Detail += "; mcp can no longer stop what the machine still runs of " + strings.Join(services, ", ")
 	}
+	bus.Report(ctx, step)
+	result.Steps = append(result.Steps, step)
 	return result, errors.Join(errs...)
 }
 

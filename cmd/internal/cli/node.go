@@ -1,0 +1,94 @@
+package cli
+
+import (
+	"fmt"
+	"math"
+	"os"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/metacircular/mcp/cmd/internal/client"
+	"github.com/metacircular/mcp/cmd/internal/program"
+	"github.com/metacircular/mcp/subjects"
+)
+
+var nodeTable = table[subjects.Node]{
+	header: "NAME ROLE ADDRESS ARCH STATUS CONTAINERS SERVICES LOAD MEMORY DISK HEARTBEAT",
+	row: func(n subjects.Node) []any {
+		role, load := n.Role, ""
+		if n.Edge && role != subjects.RoleEdge {
+			role += "+edge"
+		}
+		if n.LastHeartbeat != nil {
+			load = fmt.Sprintf("%.2f", n.Usage.Load)
+		}
+		return []any{n.Name, role, n.Address, n.Arch, n.Status, n.Containers, n.Services, load,
+			used(n.Usage.MemoryAvailable, n.Usage.MemoryTotal), used(n.Usage.DiskFree, n.Usage.DiskTotal), ago(n.LastHeartbeat)}
+	},
+	note:  func(n subjects.Node) string { return noteOn(n.Name, n.Reason) },
+	empty: "There are no nodes. Add one with: mcp node add NAME --role worker",
+}
+
+func used(free, total uint64) string {
+	if total == 0 {
+		return ""
+	}
+	return fmt.Sprintf("%.0f%%", 100-100*float64(free)/float64(total))
+}
+
+func (a *app) nodeCommand() *cobra.Command {
+	cmd := &cobra.Command{Use: "node", Short: "Add, list and remove nodes", Example: "  mcp node list"}
+	cmd.AddCommand(a.nodeAddCommand(), a.nodeRemoveCommand(),
+		listing(a, &cobra.Command{Use: "list", Aliases: []string{"ls"}, Short: "List the nodes", Example: "  mcp node list"}, subjects.NodeList, nodeTable))
+	return cmd
+}
+
+func (a *app) nodeAddCommand() *cobra.Command {
+	var req subjects.NodeAddRequest
+	var ttl time.Duration
+	cmd := &cobra.Command{
+		Use: "add NAME", Short: "Print a one-time token with which a machine joins", Args: cobra.ExactArgs(1),
+		Example: "  mcp node add rift --role worker\n  mcp node add vps --role master --edge",
+		RunE: func(cmd *cobra.Command, args []string) (err error) {
+			if req.Name, err = parseName(args[0]); err != nil {
+				return err
+			}
+			if req.TTLSeconds = int(math.Ceil(ttl.Seconds())); ttl <= 0 {
+				return program.Usagef("--ttl must be above zero")
+			}
+			return a.connected(cmd.Context(), func(c *client.Client) error {
+				rep, err := client.Call(cmd.Context(), c, subjects.NodeAdd, req)
+				if err != nil {
+					return err
+				}
+				return show(a, rep, func(rep subjects.NodeAddReply) {
+					fmt.Println(rep.Token)
+					fmt.Fprintf(os.Stderr, "\nThis token works once, until %s. On %s, run:\n"+
+						"  mcp-agent join TOKEN --dir /var/lib/mcp-agent [--address HOST:9444]\n"+
+						"Give --address if other nodes can reach the machine.\n", rep.Expires.Local().Format("2006-01-02 15:04 MST"), req.Name)
+				})
+			})
+		},
+	}
+	cmd.Flags().StringVar(&req.Role, "role", "", "worker (the default), edge (routes only) or master (a worker that also hosts core services)")
+	cmd.Flags().BoolVar(&req.Edge, "edge", false, "serve public routes too")
+	cmd.Flags().DurationVar(&ttl, "ttl", time.Hour, "how long the token works")
+	return a.reporting(cmd)
+}
+
+func (a *app) nodeRemoveCommand() *cobra.Command {
+	var req subjects.NodeRemoveRequest
+	cmd := &cobra.Command{
+		Use: "remove NAME", Aliases: []string{"rm"}, Short: "Cut a node off and forget it", Args: cobra.ExactArgs(1),
+		Example: "  mcp node remove rift",
+		RunE: func(cmd *cobra.Command, args []string) (err error) {
+			if req.Name, err = parseName(args[0]); err != nil {
+				return err
+			}
+			return a.connected(cmd.Context(), func(c *client.Client) error { return change(cmd.Context(), a, c, subjects.NodeRemove, "", req) })
+		},
+	}
+	cmd.Flags().BoolVar(&req.Force, "force", false, "remove it even if it has services, which are undeployed")
+	return a.reporting(cmd)
+}

@@ -1,0 +1,175 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"os"
+	"strings"
+	"text/tabwriter"
+	"time"
+
+	"github.com/spf13/cobra"
+	"golang.org/x/term"
+
+	"github.com/metacircular/mcp/bus"
+	"github.com/metacircular/mcp/cmd/internal/client"
+	"github.com/metacircular/mcp/cmd/internal/program"
+	"github.com/metacircular/mcp/subjects"
+)
+
+func printJSON(v any) error {
+	encoder := json.NewEncoder(os.Stdout)
+	encoder.SetIndent("", "  ")
+	encoder.SetEscapeHTML(false)
+	return encoder.Encode(v)
+}
+
+// A table shows a list of T.
+type table[T any] struct {
+	header string // the columns' names, between spaces
+	row    func(T) []any
+	// empty is said instead of a bare header.
+	empty string
+	// note says what is wrong with an item, below the table.
+	note func(T) string
+}
+
+func (t table[T]) print(items []T) {
+	if len(items) == 0 {
+		fmt.Fprintln(os.Stderr, t.empty)
+		return
+	}
+	var text strings.Builder
+	w := tabwriter.NewWriter(&text, 0, 0, 2, ' ', 0)
+	fmt.Fprintln(w, strings.Join(strings.Fields(t.header), "\t"))
+	for _, item := range items {
+		var cells []string
+		for _, value := range t.row(item) {
+			cells = append(cells, cmp.Or(oneLine(fmt.Sprint(value)), "-"))
+		}
+		fmt.Fprintln(w, strings.Join(cells, "\t"))
+	}
+	w.Flush()
+	fmt.Print(text.String())
+	for i := 0; t.note != nil && i < len(items); i++ {
+		if note := t.note(items[i]); note != "" {
+			fmt.Println("  " + oneLine(note))
+		}
+	}
+}
+
+func oneLine(text string) string { return program.Printable(strings.Join(strings.Fields(text), " ")) }
+
+// noteOn returns "subject: reason", or nothing if there is no reason.
+func noteOn(subject, reason string) string {
+	if reason == "" {
+		return ""
+	}
+	return subject + ": " + reason
+}
+
+// listing makes cmd print a list from the master.
+func listing[T any](a *app, cmd *cobra.Command, call subjects.Call[subjects.PageRequest, subjects.Page[T]], t table[T]) *cobra.Command {
+	cmd.Args = cobra.NoArgs
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		return a.connected(cmd.Context(), func(c *client.Client) error {
+			items, err := client.List(cmd.Context(), c, call)
+			if err != nil {
+				return err
+			}
+			return show(a, items, t.print)
+		})
+	}
+	return a.reporting(cmd)
+}
+
+// show prints a value as JSON if that was asked for.
+func show[T any](a *app, v T, text func(T)) error {
+	if a.json {
+		return printJSON(v)
+	}
+	text(v)
+	return nil
+}
+
+// change makes a call that has steps, and shows each as it ends.
+func change[Req any](ctx context.Context, a *app, c *client.Client, call subjects.Call[Req, subjects.Result], service string, req Req) error {
+	steps := os.Stdout
+	if a.json {
+		steps = os.Stderr
+	}
+	result, err := client.Call(bus.OnStep(ctx, func(s subjects.Step) { printStep(steps, service, s) }), c, call, req)
+	if ctx.Err() != nil {
+		err = errors.New("interrupted; the change goes on without you, so see mcp status")
+	}
+	if a.json {
+		return cmp.Or(err, printJSON(withError(result, err)))
+	}
+	for _, url := range result.URLs {
+		fmt.Println("  " + oneLine(url))
+	}
+	return err
+}
+
+// A resultJSON is a Result as the bus has it.
+type resultJSON struct {
+	subjects.Result
+	Error *subjects.Error `json:"error,omitempty"`
+}
+
+func withError(result subjects.Result, err error) resultJSON {
+	if err == nil {
+		return resultJSON{Result: result}
+	}
+	return resultJSON{result, &subjects.Error{Code: subjects.CodeOf(err), Message: err.Error()}}
+}
+
+var stepColours = map[string]int{subjects.StepOK: 32, subjects.StepWarning: 33, subjects.StepFailed: 31}
+
+func printStep(w *os.File, service string, s subjects.Step) {
+	status := s.Status
+	if colour, ok := stepColours[status]; ok && term.IsTerminal(int(w.Fd())) && os.Getenv("NO_COLOR") == "" {
+		status = fmt.Sprintf("\x1b[%dm%s\x1b[0m", colour, status)
+	}
+	switch {
+	case s.Name == "place":
+		fmt.Fprintf(w, "  %s: %s\n", service, oneLine(s.Detail))
+	case s.Detail != "":
+		fmt.Fprintf(w, "  %s: %s (%s)\n", s.Name, status, oneLine(s.Detail))
+	default:
+		fmt.Fprintf(w, "  %s: %s\n", s.Name, status)
+	}
+}
+
+// ago says roughly how long ago a time was, which may be nil.
+func ago(t *time.Time) string {
+	if t == nil {
+		return ""
+	}
+	return roughly(time.Since(*t)) + " ago"
+}
+
+func roughly(d time.Duration) string {
+	switch d = max(d, 0); {
+	case d < time.Minute:
+		return fmt.Sprintf("%ds", d/time.Second)
+	case d < time.Hour:
+		return fmt.Sprintf("%dm", d/time.Minute)
+	case d < 48*time.Hour:
+		return fmt.Sprintf("%dh", d/time.Hour)
+	}
+	return fmt.Sprintf("%dd", d/(24*time.Hour))
+}
+
+func expiry(t *time.Time) string {
+	switch {
+	case t == nil:
+		return ""
+	case time.Now().After(*t):
+		return "EXPIRED " + t.Format(time.DateOnly)
+	}
+	return t.Format(time.DateOnly)
+}

@@ -1,0 +1,69 @@
+// Package client connects to a cluster as a profile's user.
+package client
+
+import (
+	"context"
+	"crypto/x509"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+
+	"github.com/nats-io/jwt/v2"
+	"github.com/nats-io/nats.go"
+
+	"github.com/metacircular/mcp/bus"
+	"github.com/metacircular/mcp/cmd/internal/config"
+	"github.com/metacircular/mcp/subjects"
+)
+
+// A Client is one user's connection.
+type Client struct {
+	*nats.Conn
+	User string
+}
+
+// Dial connects to the first of the master's addresses that works.
+func Dial(ctx context.Context, p *config.Profile) (*Client, error) {
+	user, ca, err := Identity(p)
+	if err != nil {
+		return nil, err
+	}
+	nc, err := bus.Dial(ctx, p.Master.All(), bus.MasterTLS(ca), nats.UserCredentials(p.Auth.Credentials))
+	return &Client{nc, user}, err
+}
+
+// Identity returns a profile's user and the root that it trusts.
+func Identity(p *config.Profile) (user string, ca *x509.Certificate, err error) {
+	credentials, err := os.ReadFile(p.Auth.Credentials)
+	if errors.Is(err, fs.ErrNotExist) {
+		return "", nil, fmt.Errorf("the profile %s has no credentials: %s is missing\n"+
+			"Copy %s, %s and %s beside it, from the admin folder that `mcp-master init` wrote.",
+			p.Path, p.Auth.Credentials, config.CredentialsFile, config.CertificateFile, config.CAFile)
+	} else if err != nil {
+		return "", nil, err
+	}
+	token, _ := jwt.ParseDecoratedJWT(credentials)
+	claims, err := jwt.DecodeUserClaims(token)
+	if err != nil {
+		return "", nil, fmt.Errorf("%s is not a credentials file: %w", p.Auth.Credentials, err)
+	}
+	root, err := os.ReadFile(p.Master.CACert)
+	if err != nil {
+		return "", nil, err
+	}
+	if ca, err = bus.ParseCertificate(root); err != nil {
+		return "", nil, fmt.Errorf("%s: %w", p.Master.CACert, err)
+	}
+	return claims.Name, ca, nil
+}
+
+// Call makes a call.
+func Call[Req, Rep any](ctx context.Context, c *Client, call subjects.Call[Req, Rep], req Req) (Rep, error) {
+	return bus.Request(ctx, c.Conn, call, c.User, req)
+}
+
+// List gathers a list.
+func List[T any](ctx context.Context, c *Client, call subjects.Call[subjects.PageRequest, subjects.Page[T]]) ([]T, error) {
+	return bus.RequestAll(ctx, c.Conn, call, c.User)
+}

@@ -1,0 +1,134 @@
+package config
+
+import (
+	"cmp"
+	"fmt"
+	"net"
+	"net/netip"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/metacircular/mcp/agent"
+	"github.com/metacircular/mcp/subjects/spec"
+)
+
+// Agent is mcp-agent.toml.
+type Agent struct {
+	Master Endpoint `toml:"master"`
+	Node   struct {
+		Endpoint
+		Bind   string `toml:"bind"`
+		Listen string `toml:"listen"`
+		Dir    string `toml:"dir"`
+	} `toml:"node"`
+	Runtime struct {
+		Kind      string `toml:"kind"`
+		Socket    string `toml:"socket"`
+		AllowExec bool   `toml:"allow_exec"`
+	} `toml:"runtime"`
+	Proxy struct {
+		PortMap       map[string]int `toml:"port_map"`
+		InternalCIDRs []string       `toml:"internal_cidrs"`
+	} `toml:"proxy"`
+	Log Log `toml:"log"`
+
+	portMap  map[int]int
+	internal []netip.Prefix
+}
+
+// privateCIDRs are the private ranges and the one that overlay networks use.
+var privateCIDRs = []string{"10.0.0.0/8", "172.16.0.0/12", "192.168.0.0/16", "100.64.0.0/10", "fc00::/7"}
+
+// LoadAgent reads an agent's file.
+func LoadAgent(path string) (*Agent, error) {
+	c := new(Agent)
+	c.Proxy.InternalCIDRs = append([]string{"127.0.0.0/8", "::1/128"}, privateCIDRs...)
+	f, err := read(path, c, "MCP_AGENT")
+	if err != nil {
+		return nil, err
+	}
+	if f.endpoint("master", c.Master); len(c.Master.All()) == 0 {
+		f.Add("master.address", "is required; mcp-agent join writes it")
+	}
+	c.completeNode(f)
+	c.Runtime.Kind = cmp.Or(strings.ToLower(c.Runtime.Kind), "auto")
+	f.check("runtime.kind", CheckRuntime(c.Runtime.Kind))
+	c.Runtime.Socket, err = SocketURL(c.Runtime.Socket)
+	f.check("runtime.socket", err)
+
+	c.internal, c.portMap = f.cidrs("proxy.internal_cidrs", c.Proxy.InternalCIDRs), map[int]int{}
+	for from, to := range c.Proxy.PortMap {
+		port, _ := strconv.Atoi(from)
+		if from != "*" && spec.CheckPort(port) != nil || to != 0 && (from == "*" || spec.CheckPort(to) != nil) {
+			f.Add("proxy.port_map."+from, `must map a port to a port, or to 0 for any free one; "*" = 0 stands for all others`)
+		}
+		c.portMap[port] = to
+	}
+	return c, f.Err()
+}
+
+func (c *Agent) completeNode(f *file) {
+	n := &c.Node
+	n.Dir = f.path(cmp.Or(n.Dir, "."))
+	f.endpoint("node", n.Endpoint)
+	f.check("node.bind", CheckBind(n.Bind))
+	switch addresses := n.All(); {
+	case n.Listen != "":
+		f.check("node.listen", CheckListen(n.Listen))
+	case len(addresses) > 0:
+		_, port := Split(addresses[0])
+		n.Listen = Join(n.Bind, port)
+	case net.ParseIP(n.Bind).IsLoopback():
+		n.Listen = Join(n.Bind, NodePort)
+	default:
+		n.Listen = Join("127.0.0.1", NodePort)
+	}
+}
+
+func (f *file) cidrs(key string, texts []string) []netip.Prefix {
+	var prefixes []netip.Prefix
+	for i, text := range texts {
+		prefix, err := netip.ParsePrefix(text)
+		if err != nil {
+			f.Add(fmt.Sprintf("%s[%d]", key, i), fmt.Sprintf(`%q is not a range of addresses, such as "10.0.0.0/8"`, text))
+		}
+		prefixes = append(prefixes, prefix)
+	}
+	return prefixes
+}
+
+// CheckRuntime refuses what is not a kind of runtime.
+func CheckRuntime(kind string) error {
+	if !slices.Contains([]string{"auto", "podman", "docker", "process"}, kind) {
+		return fmt.Errorf("%q is not one of: auto, podman, docker, process", kind)
+	}
+	return nil
+}
+
+// CheckBind refuses what is neither empty nor an IP address.
+func CheckBind(ip string) error {
+	if ip != "" && net.ParseIP(ip) == nil {
+		return fmt.Errorf("%q is not an IP address", ip)
+	}
+	return nil
+}
+
+// SocketURL returns an engine's socket as a URL. It must be on this machine, whose loopback the proxy dials.
+func SocketURL(socket string) (string, error) {
+	if socket == "" {
+		return "", nil
+	}
+	path := strings.TrimPrefix(socket, "unix://")
+	if !filepath.IsAbs(path) {
+		return "", fmt.Errorf("%q is not a socket on this machine, such as unix:///run/podman/podman.sock", socket)
+	}
+	return "unix://" + path, nil
+}
+
+// Config returns what the agent runs with, but for its log and version.
+func (c *Agent) Config() agent.Config {
+	return agent.Config{Dir: c.Node.Dir, Masters: c.Master.All(), Addresses: c.Node.All(), Listen: c.Node.Listen, Bind: c.Node.Bind,
+		Runtime: agent.Runtime(c.Runtime), PortMap: c.portMap, InternalCIDRs: c.internal}
+}

@@ -1,0 +1,178 @@
+package config
+
+import (
+	"cmp"
+	"fmt"
+	"path/filepath"
+	"strings"
+	"time"
+
+	"github.com/metacircular/mcp/bus"
+	"github.com/metacircular/mcp/master"
+	"github.com/metacircular/mcp/subjects/spec"
+	"github.com/metacircular/mcp/subjects/tomlfile"
+)
+
+// Master is mcp-master.toml.
+type Master struct {
+	Server struct {
+		Addr          string `toml:"addr"`
+		LeafAddr      string `toml:"leaf_addr"`
+		WebsocketAddr string `toml:"websocket_addr"`
+		Endpoint
+		LeafAddresses []string `toml:"leaf_addresses"`
+		Dir           string   `toml:"dir"`
+
+		GRPCAddr string `toml:"grpc_addr" older:"true"`
+		TLSCert  string `toml:"tls_cert" older:"true"`
+		TLSKey   string `toml:"tls_key" older:"true"`
+	} `toml:"server"`
+	Edge struct {
+		AllowedDomains []string `toml:"allowed_domains"`
+	} `toml:"edge"`
+	Registration struct {
+		AllowedAgents []string `toml:"allowed_agents"`
+		MaxNodes      int      `toml:"max_nodes"`
+	} `toml:"registration"`
+	Timeouts struct {
+		Deploy      spec.Duration `toml:"deploy"`
+		EdgeRoute   spec.Duration `toml:"edge_route"`
+		HealthCheck spec.Duration `toml:"health_check"`
+		Undeploy    spec.Duration `toml:"undeploy"`
+		Snapshot    spec.Duration `toml:"snapshot"`
+	} `toml:"timeouts"`
+	DNS struct {
+		Zone   string `toml:"zone"`
+		Listen string `toml:"listen"`
+	} `toml:"dns"`
+	MCNS struct {
+		ServerURL string `toml:"server_url"`
+		CACert    string `toml:"ca_cert"`
+		TokenPath string `toml:"token_path"`
+		Zone      string `toml:"zone"`
+	} `toml:"mcns"`
+	Log   Log    `toml:"log"`
+	Nodes []Node `toml:"nodes"`
+
+	Database struct {
+		Path string `toml:"path"`
+	} `toml:"database" older:"true"`
+	MCIAS  mcias `toml:"mcias" older:"true"`
+	Master struct {
+		ServiceTokenPath string `toml:"service_token_path"`
+		CACert           string `toml:"ca_cert"`
+	} `toml:"master" older:"true"`
+}
+
+type mcias struct {
+	ServerURL   string `toml:"server_url"`
+	CACert      string `toml:"ca_cert"`
+	ServiceName string `toml:"service_name"`
+}
+
+var mciasKeys = []string{"mcias.server_url", "mcias.ca_cert", "mcias.service_name"}
+
+// LoadMaster reads a master's file. The notices are about keys that have no effect.
+func LoadMaster(path string) (*Master, []tomlfile.Problem, error) {
+	c := new(Master)
+	c.Registration.MaxNodes = 16
+	c.Timeouts.Deploy = spec.Duration(5 * time.Minute)
+	c.Timeouts.EdgeRoute = spec.Duration(30 * time.Second)
+	c.Timeouts.HealthCheck = spec.Duration(5 * time.Second)
+	c.Timeouts.Undeploy = spec.Duration(2 * time.Minute)
+	c.Timeouts.Snapshot = spec.Duration(10 * time.Minute)
+	f, err := read(path, c, "MCP_MASTER")
+	if err != nil {
+		return nil, nil, err
+	}
+	c.upgrade(f)
+	c.completeServer(f)
+	c.completeNames(f)
+	if c.Registration.MaxNodes < 1 {
+		f.Add("registration.max_nodes", "must be at least 1")
+	}
+	f.nodes(c.Nodes)
+	for _, key := range []string{"dns.listen", "mcns.server_url"} {
+		if f.Has(key) {
+			f.notices = append(f.notices, f.At(key, "DNS records are not supported yet, so this has no effect"))
+		}
+	}
+	return c, f.notices, f.Err()
+}
+
+// upgrade reads the keys of the gRPC-based mcp.
+func (c *Master) upgrade(f *file) {
+	c.Server.Addr = cmp.Or(c.Server.Addr, c.Server.GRPCAddr)
+	if c.Server.Dir == "" && c.Database.Path != "" {
+		c.Server.Dir = filepath.Dir(c.Database.Path)
+	}
+	// There, a node signed in as "agent-" and its name. Here a node may really be called so.
+	for _, name := range c.Registration.AllowedAgents {
+		if node, ok := strings.CutPrefix(name, "agent-"); ok {
+			c.Registration.AllowedAgents = append(c.Registration.AllowedAgents, node)
+		}
+	}
+	f.obsolete("the master has its own CA", "server.tls_cert", "server.tls_key", "master.ca_cert")
+	f.obsolete("users and nodes are built in", append([]string{"master.service_token_path"}, mciasKeys...)...)
+}
+
+func (c *Master) completeServer(f *file) {
+	s := &c.Server
+	s.Dir, s.Addr = f.path(cmp.Or(s.Dir, ".")), cmp.Or(s.Addr, Join("", MasterPort))
+	f.check("server.addr", CheckListen(s.Addr))
+	f.endpoint("server", s.Endpoint)
+	if len(s.All()) == 0 {
+		if s.Address = s.Addr; bus.CheckAddress(s.Addr) != nil {
+			f.Add("server.address", `is required: where nodes and operators reach the master, such as "vps.example.com:9555"`)
+		}
+	}
+	for i, address := range s.LeafAddresses {
+		f.check(fmt.Sprintf("server.leaf_addresses[%d]", i), bus.CheckAddress(strings.TrimPrefix(address, "wss://")))
+	}
+	_, leafPort := Split(s.LeafAddr)
+	_, websocketPort := Split(s.WebsocketAddr)
+	if len(s.LeafAddresses) == 0 {
+		var websockets []string
+		for _, address := range s.All() {
+			host, port := Split(address)
+			s.LeafAddresses = append(s.LeafAddresses, Join(host, cmp.Or(leafPort, port+1)))
+			if websocketPort != 0 {
+				websockets = append(websockets, "wss://"+Join(host, websocketPort))
+			}
+		}
+		s.LeafAddresses = bus.Addresses("", append(s.LeafAddresses, websockets...)...)
+	}
+	if host, port := Split(s.Addr); s.LeafAddr == "" {
+		s.LeafAddr = Join(host, port+1)
+	} else {
+		f.check("server.leaf_addr", CheckListen(s.LeafAddr))
+	}
+	if s.WebsocketAddr != "" {
+		f.check("server.websocket_addr", CheckListen(s.WebsocketAddr))
+	}
+}
+
+func (c *Master) completeNames(f *file) {
+	c.DNS.Zone = spec.NormalHostname(cmp.Or(c.DNS.Zone, c.MCNS.Zone, "svc.mcp.internal"))
+	f.check("dns.zone", spec.CheckHostname(c.DNS.Zone))
+	for i, domain := range c.Edge.AllowedDomains {
+		c.Edge.AllowedDomains[i] = spec.NormalHostname(domain)
+		f.check(fmt.Sprintf("edge.allowed_domains[%d]", i), spec.CheckHostname(c.Edge.AllowedDomains[i]))
+	}
+}
+
+// Config returns what the master runs with, but for its log.
+func (c *Master) Config() master.Config {
+	cfg := master.Config{
+		Dir: c.Server.Dir, Addr: c.Server.Addr, LeafAddr: c.Server.LeafAddr, WebsocketAddr: c.Server.WebsocketAddr,
+		Addresses: c.Server.All(), LeafAddresses: c.Server.LeafAddresses,
+		Zone: c.DNS.Zone, AllowedDomains: c.Edge.AllowedDomains,
+		AllowedNodes: c.Registration.AllowedAgents, MaxNodes: c.Registration.MaxNodes,
+		DeployTimeout: time.Duration(c.Timeouts.Deploy), EdgeTimeout: time.Duration(c.Timeouts.EdgeRoute),
+		HealthTimeout: time.Duration(c.Timeouts.HealthCheck), UndeployTimeout: time.Duration(c.Timeouts.Undeploy),
+	}
+	for _, n := range c.Nodes {
+		cfg.Nodes = append(cfg.Nodes, master.KnownNode{Name: n.Name, Role: n.Role, Addresses: n.All()})
+	}
+	return cfg
+}
