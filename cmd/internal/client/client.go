@@ -38,7 +38,7 @@ func Identity(p *config.Profile) (user string, ca *x509.Certificate, err error) 
 	credentials, err := os.ReadFile(p.Auth.Credentials)
 	if errors.Is(err, fs.ErrNotExist) {
 		return "", nil, fmt.Errorf("the profile %s has no credentials: %s is missing\n"+
-			"Copy %s, %s and %s beside it, from the admin folder that `mcp-master init` wrote.",
+			"Copy %s, %s and %s beside it, from the admin folder that `mcp-master init` wrote",
 			p.Path, p.Auth.Credentials, config.CredentialsFile, config.CertificateFile, config.CAFile)
 	} else if err != nil {
 		return "", nil, err

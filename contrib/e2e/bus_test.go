@@ -1,0 +1,70 @@
+package e2e
+
+import (
+	"os"
+	"path/filepath"
+	"strings"
+	"sync"
+	"syscall"
+	"testing"
+
+	"github.com/nats-io/nats.go"
+
+	"github.com/metacircular/mcp/bus"
+	"github.com/metacircular/mcp/contrib/lab"
+	"github.com/metacircular/mcp/subjects"
+)
+
+const sigstop, sigcont = syscall.SIGSTOP, syscall.SIGCONT
+
+// connect signs in to a loopback fleet with the credentials beside a profile.
+func (f *fleet) connect(t testing.TB, profile, user string) *nats.Conn {
+	t.Helper()
+	nc, err := nats.Connect("tls://"+f.Master.Machine.Addr(9555), nats.RootCAs(f.CA), nats.NoReconnect(), nats.ErrorHandler(func(*nats.Conn, *nats.Subscription, error) {}),
+		nats.UserCredentials(filepath.Join(filepath.Dir(profile), "user.creds")), nats.CustomInboxPrefix(subjects.UserInbox(user)))
+	lab.Check(t, err)
+	t.Cleanup(nc.Close)
+	return nc
+}
+
+func (f *fleet) admin(t testing.TB) *nats.Conn { return f.connect(t, f.Profile, "admin") }
+
+func (f *fleet) leafConfig(t testing.TB, n *lab.Node) bus.LeafConfig {
+	root, err := os.ReadFile(f.CA)
+	lab.Check(t, err)
+	ca, err := bus.ParseCertificate(root)
+	lab.Check(t, err)
+	return bus.LeafConfig{Node: n.Name, Addresses: []string{f.Master.Machine.Addr(9556)}, TLS: bus.MasterTLS(ca), Credentials: filepath.Join(n.Dir, "node.creds"), Log: quiet}
+}
+
+// A capture is every message on a subject, as lines of "SUBJECT DATA".
+type capture struct {
+	t     testing.TB
+	mu    sync.Mutex
+	lines strings.Builder
+}
+
+func (f *fleet) watch(t testing.TB, subject string) *capture { return record(t, f.admin(t), subject) }
+
+func record(t testing.TB, nc *nats.Conn, subject string) *capture {
+	c := &capture{t: t}
+	_, err := nc.Subscribe(subject, func(m *nats.Msg) {
+		c.mu.Lock()
+		defer c.mu.Unlock()
+		c.lines.WriteString(m.Subject + " " + string(m.Data) + "\n")
+	})
+	lab.Check(t, err)
+	lab.Check(t, nc.Flush())
+	return c
+}
+
+func (c *capture) String() string {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.lines.String()
+}
+
+func (c *capture) await(parts ...string) {
+	c.t.Helper()
+	lab.Await(c.t, func() error { return lab.Has(c.String(), parts...) })
+}

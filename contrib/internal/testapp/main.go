@@ -1,0 +1,101 @@
+// Command testapp is the service that tests deploy. Its environment says how it
+// starts, and requests make it report on itself or misbehave.
+//
+//	VERSION      the body of /
+//	LISTEN       addresses, between commas (default: :$PORT); with neither it only waits
+//	SPEAK        "tls" for HTTPS with a certificate of its own, "echo" for plain TCP
+//	EXIT         exit at once with this code
+//	DELAY        wait this long before listening
+//	IGNORE_TERM  do not end on SIGTERM
+package main
+
+import (
+	"crypto/ecdsa"
+	"crypto/elliptic"
+	"crypto/rand"
+	"crypto/tls"
+	"crypto/x509"
+	"fmt"
+	"io"
+	"log"
+	"net"
+	"net/http"
+	"os"
+	"os/signal"
+	"strconv"
+	"strings"
+	"syscall"
+	"time"
+)
+
+func main() {
+	stop := make(chan os.Signal, 1)
+	signal.Notify(stop, syscall.SIGTERM)
+	fmt.Println("starting", os.Getenv("VERSION"))
+	if code, err := strconv.Atoi(os.Getenv("EXIT")); err == nil {
+		fmt.Fprintln(os.Stderr, "giving up")
+		os.Exit(code)
+	}
+	delay, _ := time.ParseDuration(os.Getenv("DELAY"))
+	time.AfterFunc(delay, func() {
+		for _, address := range addresses() {
+			go serve(address)
+		}
+	})
+	// It drops whatever is in progress, so only the proxy's draining can save a request.
+	for range stop {
+		if os.Getenv("IGNORE_TERM") == "" {
+			return
+		}
+	}
+}
+
+func addresses() []string {
+	if listen := os.Getenv("LISTEN"); listen != "" {
+		return strings.Split(os.ExpandEnv(listen), ",")
+	}
+	if port := os.Getenv("PORT"); port != "" {
+		return []string{os.Getenv("HOST") + ":" + port}
+	}
+	return nil
+}
+
+func serve(address string) {
+	ln := must(net.Listen("tcp", address))
+	server := &http.Server{Handler: routes(), ReadHeaderTimeout: time.Minute, Protocols: new(http.Protocols), ErrorLog: log.New(io.Discard, "", 0)}
+	server.Protocols.SetHTTP1(true)
+	server.Protocols.SetHTTP2(true)
+	server.Protocols.SetUnencryptedHTTP2(true)
+	switch os.Getenv("SPEAK") {
+	case "echo":
+		echo(ln)
+	case "tls":
+		server.TLSConfig = &tls.Config{Certificates: []tls.Certificate{selfSigned()}}
+		log.Fatal(server.ServeTLS(ln, "", ""))
+	default:
+		log.Fatal(server.Serve(ln))
+	}
+}
+
+func echo(ln net.Listener) {
+	for {
+		conn := must(ln.Accept())
+		go func() {
+			defer conn.Close()
+			_, _ = io.Copy(conn, conn)
+		}()
+	}
+}
+
+func selfSigned() tls.Certificate {
+	key := must(ecdsa.GenerateKey(elliptic.P256(), rand.Reader))
+	template := &x509.Certificate{DNSNames: []string{"testapp.invalid"}, NotAfter: time.Now().Add(time.Hour)}
+	return tls.Certificate{Certificate: [][]byte{must(x509.CreateCertificate(rand.Reader, template, template, key.Public(), key))}, PrivateKey: key}
+}
+
+func must[T any](v T, err error) T {
+	if err != nil {
+		log.Fatal(err)
+	}
+	return v
+}

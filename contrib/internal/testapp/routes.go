@@ -1,0 +1,78 @@
+package main
+
+import (
+	"crypto/rand"
+	"encoding/json"
+	"fmt"
+	"io"
+	"net/http"
+	"os"
+	"strconv"
+	"sync/atomic"
+	"time"
+)
+
+var (
+	run  = rand.Text()
+	sick atomic.Bool
+)
+
+func routes() *http.ServeMux {
+	mux := http.NewServeMux()
+	text := func(pattern string, reply func(r *http.Request) (any, error)) {
+		mux.HandleFunc(pattern, func(w http.ResponseWriter, r *http.Request) {
+			if v, err := reply(r); err != nil {
+				http.Error(w, err.Error(), http.StatusInternalServerError)
+			} else {
+				fmt.Fprint(w, v)
+			}
+		})
+	}
+	text("/", func(*http.Request) (any, error) { return os.Getenv("VERSION"), nil })
+	text("/run", func(*http.Request) (any, error) { return run, nil })
+	text("/env/{name}", func(r *http.Request) (any, error) { return os.Getenv(r.PathValue("name")), nil })
+	text("/header/{name}", func(r *http.Request) (any, error) { return r.Header.Values(r.PathValue("name")), nil })
+	text("/host", func(r *http.Request) (any, error) { return r.Host, nil })
+	text("/self", describe)
+	text("/file", func(r *http.Request) (any, error) {
+		data, err := os.ReadFile(r.FormValue("path"))
+		return string(data), err
+	})
+	text("/write", func(r *http.Request) (any, error) {
+		return "", os.WriteFile(r.FormValue("path"), []byte(r.FormValue("text")), 0o644)
+	})
+	text("/fetch", fetch)
+	text("/say", func(r *http.Request) (any, error) { return fmt.Println(r.FormValue("text")) })
+	text("/sick", func(*http.Request) (any, error) { return sick.Swap(true), nil })
+	text("/health", func(*http.Request) (any, error) {
+		if sick.Load() {
+			return nil, io.ErrNoProgress
+		}
+		return "ok", nil
+	})
+	text("/exit", func(r *http.Request) (any, error) {
+		code, err := strconv.Atoi(r.FormValue("code"))
+		fmt.Fprintln(os.Stderr, "told to exit")
+		time.AfterFunc(50*time.Millisecond, func() { os.Exit(code) })
+		return "", err
+	})
+	return mux
+}
+
+func describe(*http.Request) (any, error) {
+	dir, _ := os.Getwd()
+	groups, _ := os.Getgroups()
+	data, err := json.Marshal(map[string]any{"Args": os.Args[1:], "Env": os.Environ(), "Dir": dir, "UID": os.Getuid(), "GID": os.Getgid(), "Groups": groups})
+	return string(data), err
+}
+
+func fetch(r *http.Request) (any, error) {
+	client := &http.Client{Timeout: 10 * time.Second, Transport: &http.Transport{DisableKeepAlives: true}}
+	res, err := client.Get(r.FormValue("url"))
+	if err != nil {
+		return nil, err
+	}
+	defer res.Body.Close()
+	body, err := io.ReadAll(res.Body)
+	return string(body), err
+}

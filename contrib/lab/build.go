@@ -1,0 +1,79 @@
+package lab
+
+import (
+	"fmt"
+	"io/fs"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"runtime/debug"
+	"slices"
+	"strings"
+	"sync"
+	"testing"
+
+	"github.com/gofrs/flock"
+)
+
+// Bin returns the path of mcp, mcp-master, mcp-agent or testapp. The first three
+// have the race detector if the test has.
+func Bin(t testing.TB, name string) string {
+	dir, err := built()
+	Check(t, err)
+	return filepath.Join(dir, name)
+}
+
+// Root returns the repository's top directory.
+func Root(t testing.TB) string {
+	dir, err := root()
+	Check(t, err)
+	return dir
+}
+
+var root = sync.OnceValues(func() (string, error) {
+	path, err := exec.Command("go", "env", "GOMOD").Output()
+	return filepath.Dir(strings.TrimSpace(string(path))), err
+})
+
+// built keeps the programs in .cache, where go build links them again only after a change.
+var built = sync.OnceValues(func() (string, error) {
+	top, err := root()
+	if err != nil {
+		return "", err
+	}
+	info, _ := debug.ReadBuildInfo()
+	race := slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"})
+	dir := filepath.Join(top, ".cache", fmt.Sprintf("test-bin-race-%t", race))
+	if err := os.MkdirAll(dir, 0o755); err != nil {
+		return "", err
+	}
+	lock := flock.New(filepath.Join(dir, "lock"))
+	if err := lock.Lock(); err != nil {
+		return "", err
+	}
+	defer lock.Close()
+
+	product := exec.Command("go", "build", "-buildvcs=false", fmt.Sprintf("-race=%t", race), "-o", dir, "./cmd/...")
+	app := exec.Command("go", "build", "-buildvcs=false", "-ldflags=-s -w", "-o", dir, "./contrib/internal/testapp")
+	app.Env = append(os.Environ(), "CGO_ENABLED=0")
+	for _, cmd := range []*exec.Cmd{product, app} {
+		cmd.Dir = top
+		if out, err := cmd.CombinedOutput(); err != nil {
+			return "", fmt.Errorf("%v: %w\n%s", cmd.Args, err, out)
+		}
+	}
+	return dir, touchSources(top)
+})
+
+// touchSources looks at every source file, since go test reuses a result unless a file that the test looked at has changed.
+func touchSources(top string) error {
+	return filepath.WalkDir(top, func(path string, entry fs.DirEntry, err error) error {
+		if err == nil && path != top && entry.IsDir() && strings.HasPrefix(entry.Name(), ".") {
+			return fs.SkipDir
+		}
+		if err == nil && strings.HasSuffix(path, ".go") {
+			_, err = os.Stat(path)
+		}
+		return err
+	})
+}

@@ -1,0 +1,104 @@
+package lab
+
+import (
+	"archive/tar"
+	"bytes"
+	"compress/gzip"
+	"errors"
+	"io"
+	"log"
+	"net/http"
+	"net/http/httptest"
+	"os"
+	"os/exec"
+	"runtime"
+	"sync"
+	"sync/atomic"
+
+	"github.com/google/go-containerregistry/pkg/name"
+	oci "github.com/google/go-containerregistry/pkg/registry"
+	v1 "github.com/google/go-containerregistry/pkg/v1"
+	"github.com/google/go-containerregistry/pkg/v1/empty"
+	"github.com/google/go-containerregistry/pkg/v1/mutate"
+	"github.com/google/go-containerregistry/pkg/v1/remote"
+	"github.com/google/go-containerregistry/pkg/v1/tarball"
+)
+
+// RegistryAddr is where every machine with an engine finds the lab's registry.
+const RegistryAddr = "127.0.0.1:5000"
+
+type registry struct {
+	pushes *httptest.Server
+	served map[*Machine]bool
+	before atomic.Pointer[func(*http.Request)]
+}
+
+func (l *Lab) images() *registry {
+	if l.registry == nil {
+		l.registry = &registry{pushes: httptest.NewServer(oci.New(oci.Logger(log.New(io.Discard, "", 0)))), served: map[*Machine]bool{}}
+		l.t.Cleanup(l.registry.pushes.Close)
+	}
+	return l.registry
+}
+
+// ServeRegistry puts the lab's registry on the machine's loopback.
+func (m *Machine) ServeRegistry() {
+	r := m.lab.images()
+	if r.served[m] {
+		return
+	}
+	r.served[m] = true
+	m.Serve(m.Listen(RegistryAddr), http.HandlerFunc(func(w http.ResponseWriter, req *http.Request) {
+		if before := r.before.Load(); before != nil {
+			(*before)(req)
+		}
+		r.pushes.Config.Handler.ServeHTTP(w, req)
+	}))
+}
+
+// BeforePull has the registry call fn before it answers an engine.
+func (l *Lab) BeforePull(fn func(*http.Request)) { l.images().before.Store(&fn) }
+
+// Push stores an image of the test app and busybox under NAME:TAG, and returns
+// its full name. The app answers with version.
+func (l *Lab) Push(tag, version string, edits ...func(*v1.Config)) string {
+	l.t.Helper()
+	layer, err := appLayer()
+	Check(l.t, err)
+	config := v1.Config{Entrypoint: []string{"/bin/testapp"}, Env: []string{"PATH=/bin", "VERSION=" + version}}
+	for _, edit := range edits {
+		edit(&config)
+	}
+	image, err := mutate.ConfigFile(empty.Image, &v1.ConfigFile{OS: "linux", Architecture: runtime.GOARCH, Config: config, RootFS: v1.RootFS{Type: "layers"}})
+	Check(l.t, err)
+	image, err = mutate.AppendLayers(image, layer)
+	Check(l.t, err)
+	ref, err := name.ParseReference(l.images().pushes.Listener.Addr().String() + "/" + tag)
+	Check(l.t, err)
+	Check(l.t, remote.Write(ref, image))
+	return RegistryAddr + "/" + tag
+}
+
+var appLayer = sync.OnceValues(func() (v1.Layer, error) {
+	dir, err1 := built()
+	busybox, err2 := exec.LookPath("busybox")
+	errs := []error{err1, err2}
+	var archive bytes.Buffer
+	zipped, _ := gzip.NewWriterLevel(&archive, gzip.NoCompression)
+	w := tar.NewWriter(zipped)
+	errs = append(errs, w.WriteHeader(&tar.Header{Typeflag: tar.TypeDir, Name: "bin/", Mode: 0o755}),
+		w.WriteHeader(&tar.Header{Typeflag: tar.TypeDir, Name: "tmp/", Mode: 0o1777}))
+	for _, file := range [][2]string{{"bin/testapp", dir + "/testapp"}, {"bin/busybox", busybox}} {
+		data, err := os.ReadFile(file[1])
+		errs = append(errs, err, w.WriteHeader(&tar.Header{Name: file[0], Mode: 0o755, Size: int64(len(data))}))
+		_, err = w.Write(data)
+		errs = append(errs, err)
+	}
+	for _, applet := range []string{"sh", "cat", "ls", "stat", "sleep", "echo", "id", "stty", "head", "wc", "ln", "mkdir", "true", "false", "nslookup"} {
+		errs = append(errs, w.WriteHeader(&tar.Header{Typeflag: tar.TypeSymlink, Name: "bin/" + applet, Linkname: "busybox", Mode: 0o777}))
+	}
+	if err := errors.Join(append(errs, w.Close(), zipped.Close())...); err != nil {
+		return nil, err
+	}
+	return tarball.LayerFromOpener(func() (io.ReadCloser, error) { return io.NopCloser(bytes.NewReader(archive.Bytes())), nil })
+})

@@ -1,0 +1,51 @@
+#!/bin/sh
+# Runs the tests, after installing what they need where that is possible.
+# Usage: test.sh CACHE_DIR [go test arguments]
+set -eu
+cache=$1
+shift
+
+packages="podman runc netavark aardvark-dns iptables iproute2 nftables catatonit busybox-static gcc libc6-dev"
+
+install() {
+	missing=
+	for package in $packages; do
+		dpkg-query -W -f '${db:Status-Status}' "$package" 2>/dev/null | grep -qx installed || missing="$missing $package"
+	done
+	[ -n "$missing" ] || [ ! -d "$cache/docker" ] || return 0
+	apt-get update -qq
+	# shellcheck disable=SC2086
+	DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends $missing >/dev/null
+	[ -d "$cache/docker" ] || unpack_docker
+}
+
+# Docker is unpacked and not installed, so that no daemon starts on this machine.
+unpack_docker() {
+	staging=$(mktemp -d "$cache/unpack.XXXXXX")
+	(
+		cd "$staging"
+		apt-get download -qq -o APT::Sandbox::User=root docker.io containerd
+		apt-get download -qq -o APT::Sandbox::User=root docker-cli 2>/dev/null || true # newer releases split it off
+		for deb in *.deb; do dpkg -x "$deb" . && rm "$deb"; done
+	)
+	chmod 755 "$staging"
+	mv "$staging" "$cache/docker"
+}
+
+if [ "$(id -u)" = 0 ] && command -v apt-get >/dev/null; then
+	install
+fi
+
+MCP_LEFT_OUT=$(mktemp)
+export MCP_LEFT_OUT
+trap 'rm -f "$MCP_LEFT_OUT"' EXIT
+
+status=0
+go test -race -count=1 -parallel 3 -timeout 30m "$@" || status=$?
+
+if [ -s "$MCP_LEFT_OUT" ]; then
+	printf '\n======== NOT EVERYTHING WAS TESTED. LEFT OUT: ========\n'
+	sort "$MCP_LEFT_OUT"
+	printf '======== Run make test as root on Debian or Ubuntu to test it all. ========\n'
+fi
+exit "$status"
