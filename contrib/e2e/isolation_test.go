@@ -75,7 +75,11 @@ func TestNodeSpeaksOnlyForItself(t *testing.T) {
 		lab.Check(t, rogue.Publish("$JS.API.STREAM.DELETE.KV_services", nil))
 		lab.Check(t, rogue.PublishRequest("mcp.event.rogue.aimed", key, []byte("{}")))
 		lab.Check(t, rogue.PublishRequest("mcp.rpc.rogue.aimed", key, nil))
-		heard.await(`"stream":"MCP_EVENTS"`, `\"aimed\" is not a command`) // both answers stayed in its own account
+		onHub.await("mcp.event.rogue.aimed", "mcp.rpc.rogue.aimed")
+		for _, subject := range []string{"mcp.event.rogue.after", "mcp.rpc.rogue.after"} { // by these answers, the aimed ones are out
+			_, err = rogue.Request(subject, nil, lab.Patience)
+			lab.Check(t, err)
+		}
 		lab.Check(t, admin.PublishRequest("mcp.api.admin.ps", key, nil))
 		f.Master.Await("ignored a request whose reply is not under the caller's inbox")
 

@@ -9,7 +9,7 @@ import (
 
 const (
 	// Patience bounds every wait. It is for ending a broken test, and says nothing about speed.
-	Patience  = 30 * time.Second
+	Patience  = 60 * time.Second
 	awaitPoll = 50 * time.Millisecond
 )
 

@@ -31,7 +31,7 @@ type Build struct {
 	// Images maps the repository name of a component's image to its Dockerfile.
 	Images map[string]string `toml:"images,omitempty" json:"images,omitempty"`
 	// UsesMCDSL is an older key. Parse clears it, with a notice.
-	UsesMCDSL *bool `toml:"uses_mcdsl,omitempty" json:"-"`
+	UsesMCDSL *bool `toml:"uses_mcdsl,omitempty" json:"-" older:"true"`
 }
 
 // Snapshot says how a service's data is copied.
@@ -45,7 +45,7 @@ type Snapshot struct {
 	Timeout   Duration `toml:"timeout,omitempty" json:"timeout,omitempty"`
 	Restore   string   `toml:"restore,omitempty" json:"restore,omitempty"`
 	// Exclude is the older spelling. Parse moves it to Excludes.
-	Exclude []string `toml:"exclude,omitempty" json:"-"`
+	Exclude []string `toml:"exclude,omitempty" json:"-" older:"true"`
 }
 
 // Update says what a failed deploy leaves running.

@@ -54,9 +54,12 @@ func (f *File) assign(key string, value any, dst reflect.Value) {
 
 func (f *File) assignStruct(key string, table map[string]any, dst reflect.Value) {
 	fields := map[string][]int{}
+	var current []string // the keys worth suggesting
 	for _, field := range reflect.VisibleFields(dst.Type()) {
 		if name, _, _ := strings.Cut(field.Tag.Get("toml"), ","); name != "" && name != "-" {
-			fields[name] = field.Index
+			if fields[name] = field.Index; field.Tag.Get("older") == "" {
+				current = append(current, name)
+			}
 		}
 	}
 	for _, name := range slices.Sorted(maps.Keys(table)) {
@@ -66,7 +69,7 @@ func (f *File) assignStruct(key string, table map[string]any, dst reflect.Value)
 		} else if hint, ok := f.hints[withoutIndexes(path)]; ok {
 			f.Add(path, "unknown key; "+hint)
 		} else {
-			f.Add(path, fmt.Sprintf("unknown key; the nearest known key is %q", nearest(name, slices.Sorted(maps.Keys(fields)))))
+			f.Add(path, fmt.Sprintf("unknown key; the nearest known key is %q", nearest(name, current)))
 		}
 	}
 }

@@ -2,14 +2,18 @@ package engine
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"maps"
+	"net"
+	"net/http"
 	"slices"
 	"strings"
 	"time"
 
 	"github.com/distribution/reference"
+	"github.com/moby/moby/api/types/container"
 	"github.com/moby/moby/client"
 
 	"github.com/metacircular/mcp/agent/internal/runtime"
@@ -110,11 +114,37 @@ func (e *Engine) inspect(ctx context.Context, name string, repository reference.
 		return image, nil
 	}
 	image.Volumes = slices.Sorted(maps.Keys(found.Config.Volumes))
-	if check := found.Config.Healthcheck; check != nil && len(check.Test) > 1 {
+	check := found.Config.Healthcheck
+	if check == nil {
+		if check, err = e.podmanCheck(ctx, found.ID); err != nil {
+			return Image{}, err
+		}
+	}
+	if check != nil && len(check.Test) > 1 {
 		image.Check, image.CheckInterval, image.CheckTimeout = check.Test[1:], check.Interval, check.Timeout
 		if check.Test[0] == "CMD-SHELL" {
 			image.Check = []string{"/bin/sh", "-c", strings.Join(check.Test[1:], " ")}
 		}
 	}
 	return image, nil
+}
+
+// podmanCheck reads an image's HEALTHCHECK from podman's own API, since the
+// common one leaves it out in podman 4. Docker has no such path.
+func (e *Engine) podmanCheck(ctx context.Context, id string) (*container.HealthConfig, error) {
+	req, err := http.NewRequestWithContext(ctx, http.MethodGet, "http://engine/v4.0.0/libpod/images/"+id+"/json", nil)
+	if err != nil {
+		return nil, err
+	}
+	transport := &http.Transport{DisableKeepAlives: true, DialContext: func(ctx context.Context, _, _ string) (net.Conn, error) { return e.api.Dialer()(ctx) }}
+	res, err := transport.RoundTrip(req)
+	if err != nil {
+		return nil, err
+	}
+	defer res.Body.Close()
+	var image struct{ HealthCheck *container.HealthConfig }
+	if res.StatusCode == http.StatusOK {
+		err = json.NewDecoder(res.Body).Decode(&image)
+	}
+	return image.HealthCheck, err
 }
