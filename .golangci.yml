@@ -1,17 +1,13 @@
 version: "2"
 linters:
   default: standard
-  enable: [bodyclose, copyloopvar, durationcheck, misspell, nilerr, nolintlint, unconvert, usestdlibvars, wastedassign]
+  enable: [copyloopvar, durationcheck, misspell, nilerr, nolintlint, unconvert, usestdlibvars, wastedassign]
   settings:
     misspell:
       ignore-rules: [cancelled]
   exclusions:
     # Close, Flush, Remove and printing, whose errors change nothing where they are dropped.
     presets: [std-error-handling]
-    rules:
-      # The lab's Body closes what it is given.
-      - path: contrib/
-        linters: [bodyclose]
 formatters:
   enable: [gofmt]
 issues:

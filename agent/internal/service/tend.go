@@ -101,7 +101,7 @@ func (u *unit) tendOne(ctx context.Context, r record, p plan, waiting bool) (wai
 		inst.retired = true
 	}
 	if rp.failure == nil {
-		inst, rp.failure = u.start(ctx, r, p)
+		_, rp.failure = u.start(ctx, r, p)
 	}
 	if rp.failure != nil {
 		u.cfg.Log.Warn("could not start an instance; trying again", "service", u.name, "component", p.Name, "err", rp.failure)
