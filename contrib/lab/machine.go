@@ -78,7 +78,7 @@ func (m *Machine) Command(args ...string) *exec.Cmd {
 
 // Env returns the environment of the machine's programs, which has nothing of the user's but PATH, after the lab's programs.
 func (m *Machine) Env() []string {
-	return []string{"PATH=" + Bin(m.t, "") + ":" + os.Getenv("PATH"), "HOME=" + m.Dir, "GORACE=atexit_sleep_ms=0"}
+	return []string{"PATH=" + Bin(m.t, "") + ":" + os.Getenv("PATH"), "HOME=" + m.Dir, "TMPDIR=" + m.Dir, "GORACE=atexit_sleep_ms=0"}
 }
 
 // Run runs a command on the machine.
