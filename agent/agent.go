@@ -106,7 +106,7 @@ func Run(ctx context.Context, cfg Config) error {
 	a.load(p)
 	defer a.services.Close()
 	defer p.Close()
-	p.ServeNode(listener)
+	p.ServeNode(listener, a.serveAdmin)
 
 	stop, err := a.commands().Serve(a.leaf.Conn, id.Node)
 	if err != nil {
@@ -121,6 +121,7 @@ func Run(ctx context.Context, cfg Config) error {
 	var tasks sync.WaitGroup
 	tasks.Go(func() { a.leaf.Link(ctx, a.session) })
 	tasks.Go(func() { a.events.Run(ctx, a.leaf.Conn) })
+	tasks.Go(func() { a.network.Run(ctx) })
 	tasks.Go(func() { a.certs.Run(ctx) })
 	tasks.Go(func() { a.review(ctx) })
 	tasks.Wait()

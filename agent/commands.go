@@ -2,7 +2,9 @@ package agent
 
 import (
 	"context"
+	"net"
 
+	"github.com/metacircular/mcp/agent/internal/direct"
 	"github.com/metacircular/mcp/bus"
 	"github.com/metacircular/mcp/subjects"
 )
@@ -21,6 +23,13 @@ func (a *agent) commands() *bus.Mux {
 	})
 	bus.Handle(mux, subjects.ServiceList, paged(a.services.List, func(o subjects.Observation) string { return o.Name }))
 
+	bus.Handle(mux, subjects.ServiceGet, a.services.Get)
+	bus.Handle(mux, subjects.ServiceLogs, a.services.Logs)
+	bus.Handle(mux, subjects.ServiceExec, a.services.Exec)
+	bus.Handle(mux, subjects.ServicePurge, a.services.Purge)
+	bus.Handle(mux, subjects.VolumeFile, a.services.File)
+	bus.Handle(mux, subjects.ContainerDescribe, a.services.Describe)
+	bus.Handle(mux, subjects.EdgeCheck, a.routes.Check)
 	bus.Handle(mux, subjects.EdgeSetup, a.routes.Setup)
 	bus.Handle(mux, subjects.EdgeRemove, a.routes.Remove)
 	bus.Handle(mux, subjects.EdgeRoutes, paged(a.routes.List, func(s subjects.RouteStatus) string { return s.Key() }))
@@ -30,5 +39,13 @@ func (a *agent) commands() *bus.Mux {
 func paged[T any](list func() []T, key func(T) string) func(context.Context, subjects.PageRequest) (subjects.Page[T], error) {
 	return func(_ context.Context, req subjects.PageRequest) (subjects.Page[T], error) {
 		return bus.PageOf(list(), key, req), nil
+	}
+}
+
+// serveAdmin answers an admin on the node's address. An entry that it has stored is carried out even if the admin leaves.
+func (a *agent) serveAdmin(ctx context.Context, conn net.Conn, user string) {
+	node := direct.Node{Name: a.id.Node, Services: a.services, Zone: func() string { return a.network.Fleet().Zone }, Emit: a.events.Emit}
+	if err := bus.ServeDirect(ctx, conn, user, node.Mux(a.cfg.Log)); err != nil {
+		a.cfg.Log.Warn("could not serve an admin", "user", user, "err", err)
 	}
 }

@@ -75,7 +75,7 @@ func (a *agent) register(link context.Context, via string) bool {
 // heartbeat leaves a figure at zero if the machine does not give it.
 func (a *agent) heartbeat(ctx context.Context) subjects.Heartbeat {
 	beat := subjects.Heartbeat{Observed: a.pulse.boot + "-" + strconv.FormatUint(a.pulse.count.Load(), 10), Problem: a.engine.problem()}
-	beat.Generation = a.routes.Generation()
+	beat.Generation, beat.Fallbacks = a.routes.Generation(), a.network.Fallbacks()
 	for _, o := range a.services.List() {
 		beat.Containers += o.Running()
 		beat.Generation = max(beat.Generation, o.Generation)

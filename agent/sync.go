@@ -80,7 +80,7 @@ func (a *agent) applyFleet(items []subjects.SyncItem) error {
 	if fleet == nil || fleet.Version == a.syncer.fleet {
 		return nil
 	}
-	a.network.SetPeers(fleet.Peers) // even if the disk is full, a removed node is cut off
+	a.network.SetFleet(*fleet) // even if the disk is full, a removed node is cut off
 	if err := disk.WriteJSON(filepath.Join(a.cfg.Dir, fleetFile), fleet); err != nil {
 		return err
 	}
@@ -93,7 +93,7 @@ func (a *agent) loadFleet() error {
 	if err := disk.ReadJSON(filepath.Join(a.cfg.Dir, fleetFile), &fleet); err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return err
 	}
-	a.network.SetPeers(fleet.Peers)
+	a.network.SetFleet(fleet)
 	a.syncer.fleet = fleet.Version
 	return nil
 }

@@ -26,7 +26,7 @@ const (
 
 // toNode and fromNode are all that a node's account shares with the control account.
 func toNode(node string) []string {
-	return []string{string(subjects.ScopeNode) + "." + node + ".>"}
+	return []string{string(subjects.ScopeNode) + "." + node + ".>", subjects.StreamTo(node, "*", "*")}
 }
 
 func fromNode(node string) []string {
@@ -35,6 +35,7 @@ func fromNode(node string) []string {
 		subjects.EventSubject(node, ">"),
 		subjects.HeartbeatSubject(node),
 		subjects.NodeInbox(node) + ".>",
+		subjects.StreamFrom(node, "*", "*"),
 	}
 }
 
@@ -78,6 +79,15 @@ func (h *Hub) Revoke(account string) error {
 	claims.Name = "revoked"
 	claims.Limits.Conn, claims.Limits.LeafNodeConn = 0, 0
 	claims.RevokeAt(jwt.All, time.Unix(forEver, 0))
+	return h.update(claims)
+}
+
+// RevokeUsers sets the user keys that are refused, and closes their connections.
+func (h *Hub) RevokeUsers(keys []string) error {
+	claims := h.controlClaims()
+	for _, key := range keys {
+		claims.RevokeAt(key, time.Unix(forEver, 0))
+	}
 	return h.update(claims)
 }
 

@@ -58,8 +58,8 @@ func (k Keys) UserJWT(user, userKey string, admin bool) (string, error) {
 	claims.Pub.Allow.Add(string(subjects.ScopeAPI) + "." + user + ".>")
 	claims.Sub.Allow.Add(subjects.UserInbox(user)+".>", "mcp.event.>", "mcp.heartbeat.>")
 	if admin {
-		claims.Sub.Allow.Add("mcp.>", subjects.NodeInbox(">"))
-		claims.Pub.Allow.Add(string(subjects.ScopeNode)+".>",
+		claims.Sub.Allow.Add("mcp.>", subjects.NodeInbox(">"), subjects.StreamFrom("*", user, "*"))
+		claims.Pub.Allow.Add(string(subjects.ScopeNode)+".>", subjects.StreamTo("*", user, "*"),
 			"$JS.API.INFO", "$JS.API.STREAM.NAMES", "$JS.API.STREAM.LIST", "$JS.API.STREAM.INFO.>",
 			"$JS.API.STREAM.MSG.GET.>", "$JS.API.DIRECT.GET.>", "$JS.API.CONSUMER.>", "$JS.ACK.>", "$JS.FC.>")
 	}

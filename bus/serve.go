@@ -60,7 +60,7 @@ func (m *Mux) Serve(nc *nats.Conn, who string) (stop func(), err error) {
 		slots <- struct{}{}
 		running.Go(func() {
 			defer func() { <-slots }()
-			m.answer(ctx, nc, msg)
+			m.answer(ctx, served{nc, msg, &running})
 		})
 	})
 	if err != nil {
@@ -81,6 +81,8 @@ func (m *Mux) Serve(nc *nats.Conn, who string) (stop func(), err error) {
 type served struct {
 	nc  *nats.Conn
 	msg *nats.Msg
+	// running is what stopping the Mux waits for.
+	running *sync.WaitGroup
 }
 
 type servedKey struct{}
@@ -108,7 +110,8 @@ func (s served) progress(data []byte) {
 	}
 }
 
-func (m *Mux) answer(ctx context.Context, nc *nats.Conn, msg *nats.Msg) {
+func (m *Mux) answer(ctx context.Context, s served) {
+	nc, msg := s.nc, s.msg
 	who := subjects.Who(msg.Subject)
 	// Users share the master's account, and NATS does not check a reply subject:
 	// unchecked, one could aim the master's answer at a KV key or a node.
@@ -116,7 +119,6 @@ func (m *Mux) answer(ctx context.Context, nc *nats.Conn, msg *nats.Msg) {
 		m.log.Warn("ignored a request whose reply is not under the caller's inbox", "subject", msg.Subject, "reply", msg.Reply)
 		return
 	}
-	s := served{nc, msg}
 	done := make(chan struct{})
 	var alive sync.WaitGroup
 	alive.Go(func() {

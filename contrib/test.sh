@@ -3,6 +3,7 @@
 # Usage: test.sh CACHE_DIR [go test arguments]
 set -eu
 cache=$1
+mkdir -p "$cache"
 shift
 
 packages="podman runc netavark aardvark-dns iptables iproute2 nftables catatonit busybox-static gcc libc6-dev"

@@ -23,8 +23,7 @@ const (
 
 // A Store is an open store.
 type Store struct {
-	js     jetstream.JetStream
-	events jetstream.Stream
+	js jetstream.JetStream
 }
 
 // Open opens the store behind a connection, making it if it is empty. It refuses
@@ -38,7 +37,7 @@ func Open(ctx context.Context, nc *nats.Conn) (*Store, error) {
 	if err := s.checkFormat(ctx); err != nil {
 		return nil, err
 	}
-	if s.events, err = js.CreateOrUpdateStream(ctx, eventStreamConfig); err != nil {
+	if _, err := js.CreateOrUpdateStream(ctx, eventStreamConfig); err != nil {
 		return nil, fmt.Errorf("open the event stream: %w", err)
 	}
 	return s, nil

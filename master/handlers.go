@@ -7,20 +7,42 @@ import (
 	"github.com/metacircular/mcp/master/internal/fleet"
 	"github.com/metacircular/mcp/master/internal/rollout"
 	"github.com/metacircular/mcp/master/internal/state"
+	"github.com/metacircular/mcp/master/internal/stream"
+	"github.com/metacircular/mcp/master/internal/users"
 	"github.com/metacircular/mcp/master/internal/view"
 	"github.com/metacircular/mcp/subjects"
 )
 
 // muxes binds every call that the master answers to its handler.
-func muxes(st *state.State, nodes *fleet.Fleet, coordinator *rollout.Coordinator, log *slog.Logger) []*bus.Mux {
-	v := view.View{State: st, Fleet: nodes}
+func muxes(st *state.State, nodes *fleet.Fleet, operators *users.Users, coordinator *rollout.Coordinator, log *slog.Logger) []*bus.Mux {
+	v, streams := view.View{State: st, Fleet: nodes}, stream.Opener{State: st, Fleet: nodes}
 
 	api := bus.NewMux(subjects.ScopeAPI, log)
+	api.Authorize = operators.Authorize
 	bus.Handle(api, subjects.Deploy, coordinator.Deploy)
+	bus.Handle(api, subjects.PlanDeploy, coordinator.Plan)
+	bus.Handle(api, subjects.Start, coordinator.Start)
+	bus.Handle(api, subjects.Stop, coordinator.Stop)
+	bus.Handle(api, subjects.Restart, coordinator.Restart)
+	bus.Handle(api, subjects.Show, coordinator.Show)
+	bus.Handle(api, subjects.Adopt, coordinator.Adopt)
+	bus.Handle(api, subjects.Purge, coordinator.Purge)
 	bus.Handle(api, subjects.Undeploy, coordinator.Undeploy)
 	bus.Handle(api, subjects.PS, v.PS)
 	bus.Handle(api, subjects.Notices, v.Notices)
 	bus.Handle(api, subjects.EdgeList, v.Edges)
+	bus.Handle(api, subjects.EdgeStatus, v.EdgeStatus)
+	bus.Handle(api, subjects.List, v.List)
+	bus.Handle(api, subjects.Status, v.Status)
+	bus.Handle(api, subjects.RouteList, v.Routes)
+	bus.Handle(api, subjects.RouteAdd, coordinator.AddRoute)
+	bus.Handle(api, subjects.RouteRemove, coordinator.RemoveRoute)
+	bus.Handle(api, subjects.Logs, streams.Logs)
+	bus.Handle(api, subjects.Exec, streams.Exec)
+	bus.Handle(api, subjects.File, streams.File)
+	bus.Handle(api, subjects.UserAdd, operators.Add)
+	bus.Handle(api, subjects.UserList, operators.List)
+	bus.Handle(api, subjects.UserRemove, operators.Remove)
 	bus.Handle(api, subjects.NodeAdd, nodes.Add)
 	bus.Handle(api, subjects.NodeList, v.Nodes)
 	bus.Handle(api, subjects.NodeRemove, coordinator.RemoveNode)

@@ -13,6 +13,8 @@ import (
 	"github.com/metacircular/mcp/bus"
 	"github.com/metacircular/mcp/kv"
 	"github.com/metacircular/mcp/master/internal/ca"
+	"github.com/metacircular/mcp/master/internal/state"
+	"github.com/metacircular/mcp/master/internal/users"
 	"github.com/metacircular/mcp/subjects"
 )
 
@@ -28,6 +30,8 @@ type secrets struct {
 	CACert string   `json:"ca_cert"`
 	CAKey  string   `json:"ca_key"`
 	Bus    bus.Keys `json:"bus"`
+	// Admin is the first user, whom the first start writes to the store.
+	Admin state.User `json:"admin"`
 
 	ca *ca.CA
 }
@@ -44,11 +48,8 @@ func Init(dir string, admin subjects.UserKeys) (subjects.Credentials, error) {
 	if err != nil {
 		return none, err
 	}
-	credentials := subjects.Credentials{User: firstAdmin, CA: s.CACert}
-	if credentials.JWT, err = s.Bus.UserJWT(firstAdmin, admin.UserKey, true); err != nil {
-		return none, err
-	}
-	if credentials.Certificate, _, err = s.ca.SignIdentity(bus.Identity{Kind: bus.KindUser, Name: firstAdmin}, admin.CSR); err != nil {
+	var credentials subjects.Credentials
+	if s.Admin, credentials, err = users.Sign(subjects.UserAddRequest{Name: firstAdmin, Role: subjects.RoleAdmin, UserKeys: admin}, s.Bus, s.ca); err != nil {
 		return none, err
 	}
 	data, err := json.MarshalIndent(s, "", "  ")

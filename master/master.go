@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"log/slog"
 	"net"
+	"net/netip"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -18,6 +19,8 @@ import (
 	"github.com/metacircular/mcp/master/internal/fleet"
 	"github.com/metacircular/mcp/master/internal/rollout"
 	"github.com/metacircular/mcp/master/internal/state"
+	"github.com/metacircular/mcp/master/internal/users"
+	"github.com/metacircular/mcp/subjects"
 )
 
 // Config configures a master. It has no defaults: every field that matters must be set.
@@ -32,9 +35,12 @@ type Config struct {
 
 	Zone           string
 	AllowedDomains []string
-	AllowedNodes   []string
-	MaxNodes       int
-	Nodes          []KnownNode
+	// BackendCIDRs confine manual routes' backends, and with ConfineNodes the addresses at which edges dial nodes.
+	BackendCIDRs []netip.Prefix
+	ConfineNodes bool
+	AllowedNodes []string
+	MaxNodes     int
+	Nodes        []KnownNode
 
 	DeployTimeout, EdgeTimeout, HealthTimeout, UndeployTimeout time.Duration
 
@@ -79,11 +85,16 @@ func Run(ctx context.Context, cfg Config) error {
 	}
 	defer nodes.Stop()
 
+	operators := &users.Users{State: st, Fleet: nodes, Hub: hub, Keys: secrets.Bus, CA: secrets.ca}
+	if err := operators.Start(secrets.Admin); err != nil {
+		return err
+	}
+
 	coordinator := rollout.New(cfg.rollout(), st, nodes, cfg.Log)
 	ctx, cancel := context.WithCancel(ctx)
 	defer coordinator.Resume(ctx)()
 	defer cancel()
-	for _, mux := range muxes(st, nodes, coordinator, cfg.Log) {
+	for _, mux := range muxes(st, nodes, operators, coordinator, cfg.Log) {
 		stop, err := mux.Serve(hub.Conn, "*")
 		if err != nil {
 			return err
@@ -111,7 +122,8 @@ func (cfg Config) hosts() []string {
 }
 
 func (cfg Config) fleet() fleet.Config {
-	c := fleet.Config{Addresses: cfg.Addresses, Leaves: cfg.LeafAddresses, Allowed: cfg.AllowedNodes, MaxNodes: cfg.MaxNodes, ProbeTimeout: cfg.HealthTimeout}
+	c := fleet.Config{JoinAddresses: cfg.Addresses, Leaves: cfg.LeafAddresses, Allowed: cfg.AllowedNodes, MaxNodes: cfg.MaxNodes, ProbeTimeout: cfg.HealthTimeout,
+		Rules: subjects.Fleet{Zone: cfg.Zone, BackendCIDRs: cfg.BackendCIDRs, ConfineNodes: cfg.ConfineNodes}}
 	for _, n := range cfg.Nodes {
 		c.Known = append(c.Known, fleet.Known(n))
 	}

@@ -1,10 +1,6 @@
 package subjects
 
-import (
-	"slices"
-
-	"github.com/metacircular/mcp/subjects/spec"
-)
+import "net/netip"
 
 var (
 	// AssignmentList reports the entries that a node has, tombstones included.
@@ -14,15 +10,22 @@ var (
 )
 
 // A Stamp fences an entry. An agent takes an entry whose generation is higher
-// than the one it has, or whose stamp is the same.
+// than the one it has, or whose stamp is the same. The master replaces a direct
+// entry only by naming it.
 type Stamp struct {
 	Generation uint64 `json:"generation"`
 	// Change is random, to tell apart two histories that reach one generation.
 	Change string `json:"change"`
+	// Direct marks an entry that an operator made on the node, with --direct.
+	Direct bool `json:"direct,omitempty"`
+	// Overrides is the Change of the direct entry that this one may replace.
+	Overrides string `json:"overrides,omitempty"`
 }
 
 // Follows reports whether an entry with this stamp may replace one with old.
-func (s Stamp) Follows(old Stamp) bool { return s == old || s.Generation > old.Generation }
+func (s Stamp) Follows(old Stamp) bool {
+	return s == old || s.Generation > old.Generation && (s.Direct || !old.Direct || s.Overrides == old.Change)
+}
 
 // A ServiceEntry is what one node should run of one service.
 type ServiceEntry struct {
@@ -34,36 +37,6 @@ type ServiceEntry struct {
 	// node keeps trying it. Otherwise it goes back to what it ran before.
 	Committed bool `json:"committed,omitempty"`
 	Workload
-}
-
-// A Workload is a revision of a service, and the state that it should be in.
-type Workload struct {
-	Revision   int           `json:"revision,omitempty"`
-	Definition *spec.Service `json:"definition,omitempty"`
-	// Images has the pinned image of each container component.
-	Images map[string]Image `json:"images,omitempty"`
-	// Zone is the internal DNS zone that routes are named in.
-	Zone string `json:"zone,omitempty"`
-}
-
-// KeptAfter reports whether w stays in place if it fails while replacing old:
-// by its definition's choice, or else because an image changed under a writable
-// volume, and the old one may not understand what the new one wrote.
-func (w Workload) KeptAfter(old Workload) bool {
-	if choice := w.Definition.Update.OnFailure; choice != "" {
-		return choice == spec.OnFailureKeep
-	}
-	return slices.ContainsFunc(w.Definition.Components, func(c spec.Component) bool {
-		was, ran := old.Images[c.Name]
-		return ran && c.HasData() && was.ID != w.Images[c.Name].ID
-	})
-}
-
-// An Image is a tag resolved to its content.
-type Image struct {
-	ID string `json:"id"`
-	// Digest is NAME@sha256:..., for an image that came from a registry.
-	Digest string `json:"digest,omitempty"`
 }
 
 // A RouteEntry is a route that a node serves for something that runs elsewhere.
@@ -116,6 +89,13 @@ type Fleet struct {
 	// Version changes whenever the rest does.
 	Version string `json:"version"`
 	Peers   []Peer `json:"peers,omitempty"`
+	// Zone is the internal DNS zone.
+	Zone string `json:"zone,omitempty"`
+	// RemovedKeys are the fingerprints of removed users' certificates.
+	RemovedKeys []string `json:"removed_keys,omitempty"`
+	// BackendCIDRs confine the backends of manual routes, and with ConfineNodes the nodes' addresses too.
+	BackendCIDRs []netip.Prefix `json:"backend_cidrs,omitempty"`
+	ConfineNodes bool           `json:"confine_nodes,omitempty"`
 }
 
 // A Peer is a node as other nodes see it.

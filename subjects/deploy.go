@@ -8,6 +8,9 @@ var (
 	// Undeploy removes all of a service but its volumes and history.
 	Undeploy = Call[ServiceRequest, Result]{Scope: ScopeAPI, Verb: "undeploy"}
 
+	// PlanDeploy says what a deploy would change, and changes nothing.
+	PlanDeploy = Call[DeployRequest, Plan]{Scope: ScopeAPI, Verb: "plan"}
+
 	// ImagePull fetches an image and resolves it to its content.
 	ImagePull = Call[PullRequest, PullReply]{Scope: ScopeNode, Verb: "image.pull"}
 	// ServiceDeploy stores an entry and replies once it is ready, or has failed.
@@ -29,6 +32,29 @@ type DeployRequest struct {
 type ServiceRequest struct {
 	Service string `json:"service"`
 }
+
+// A Plan is what a deploy would do. Image tags are resolved only by the deploy itself.
+type Plan struct {
+	Service string `json:"service"`
+	// Action is create, update, start or none; in `mcp sync` also stop or prune.
+	Action string   `json:"action"`
+	Nodes  []string `json:"nodes,omitempty"`
+	// Diff leads from the deployed definition to the new one, in unified format.
+	Diff string `json:"diff,omitempty"`
+	// Claims are the hostnames and tcp ports that it takes, and Owners the other services that have some of them now.
+	Claims []string          `json:"claims,omitempty"`
+	Owners map[string]string `json:"owners,omitempty"`
+	// Problem is why no node can take it at the moment.
+	Problem string `json:"problem,omitempty"`
+}
+
+// The actions of a plan, beside ActionStart and ActionStop.
+const (
+	ActionCreate = "create"
+	ActionUpdate = "update"
+	ActionNone   = "none"
+	ActionPrune  = "prune"
+)
 
 // A Result tells how a change went. It stands beside the error of one that failed.
 type Result struct {
@@ -77,4 +103,12 @@ type Applied struct {
 	Warnings []string `json:"warnings,omitempty"`
 	// Kept says that a failed revision stays, because it may have changed its data.
 	Kept bool `json:"kept,omitempty"`
+}
+
+// Taken returns the refusal of a claim that has an owner, which is "" for a manual route.
+func Taken(claim, owner string) error {
+	if owner == "" {
+		return Errorf(CodeRefused, "%s belongs to a manual route; see mcp route list, and remove that first", claim)
+	}
+	return Errorf(CodeRefused, "%s belongs to the service %s; undeploy that first, or choose another", claim, owner)
 }

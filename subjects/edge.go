@@ -1,11 +1,25 @@
 package subjects
 
-import "time"
+import (
+	"errors"
+	"time"
+)
 
 var (
 	// EdgeList lists the public routes, one row for each edge that serves one.
 	EdgeList = Call[PageRequest, Page[Edge]]{Scope: ScopeAPI, Verb: "edge.list", ReadOnly: true}
 
+	// EdgeStatus is edge.list, with each route tried through to its backends.
+	EdgeStatus = Call[PageRequest, Page[Edge]]{Scope: ScopeAPI, Verb: "edge.status", ReadOnly: true}
+	// RouteList lists what every node's proxy serves.
+	RouteList = Call[PageRequest, Page[NodeRoute]]{Scope: ScopeAPI, Verb: "route.list", ReadOnly: true}
+	// RouteAdd sets up a manual route, once its backend has been tried.
+	RouteAdd = Call[Route, Result]{Scope: ScopeAPI, Verb: "route.add"}
+	// RouteRemove removes the manual route with a hostname and port.
+	RouteRemove = Call[Route, Result]{Scope: ScopeAPI, Verb: "route.remove"}
+
+	// EdgeCheck tries a route's backends, whether or not the node serves it.
+	EdgeCheck = Call[Route, Checked]{Scope: ScopeNode, Verb: "edge.check"}
 	// EdgeSetup stores a route and replies once it answers through to its backend.
 	EdgeSetup = Call[RouteEntry, RouteStatus]{Scope: ScopeNode, Verb: "edge.setup"}
 	// EdgeRemove stores a route's tombstone and deletes its certificate.
@@ -25,6 +39,45 @@ type RouteStatus struct {
 	Problem string `json:"problem,omitempty"`
 }
 
+// A NodeRoute is a row of `mcp route list`.
+type NodeRoute struct {
+	Node   string `json:"node"`
+	Public bool   `json:"public"`
+	RouteStatus
+}
+
+// Checked has a Path for each backend of a route.
+type Checked struct {
+	Paths []Path `json:"paths"`
+}
+
+// Err returns the problems of the paths.
+func (c Checked) Err() error {
+	var errs []error
+	for _, p := range c.Paths {
+		if p.Problem != "" {
+			errs = append(errs, errors.New(p.Problem))
+		}
+	}
+	return errors.Join(errs...)
+}
+
+// A Path is how an edge reaches one backend.
+type Path struct {
+	// To is a node, or the address of a manual route's backend.
+	To string `json:"to"`
+	// Kind is local or direct, and Address the one in use. Both are empty if nothing works.
+	Kind    string `json:"kind,omitempty"`
+	Address string `json:"address,omitempty"`
+	Problem string `json:"problem,omitempty"`
+}
+
+// The kinds of path.
+const (
+	PathLocal  = "local"
+	PathDirect = "direct"
+)
+
 // An Edge is a row of `mcp edge list`.
 type Edge struct {
 	Hostname string `json:"hostname"`
@@ -39,6 +92,8 @@ type Edge struct {
 	BackendPort     int        `json:"backend_port"`
 	CertSerial      string     `json:"cert_serial"`
 	CertExpires     *time.Time `json:"cert_expires"`
+	// Paths are set by edge.status.
+	Paths []Path `json:"paths,omitempty"`
 	// Problem is why the edge does not serve the route, or why that is not known.
 	Problem string `json:"problem,omitempty"`
 }

@@ -45,7 +45,17 @@ const (
 	EventDeploySucceeded   = "deploy.succeeded"   // it is in effect; data.revision
 	EventDeployFailed      = "deploy.failed"      // it is not, or not on the edges
 	EventServiceUndeployed = "service.undeployed" // its removal was recorded
+	EventServiceStarted    = "service.started"    // an operator started it; data.component
+	EventServiceStopped    = "service.stopped"    // an operator stopped it; data.component
+	EventServiceAdopted    = "service.adopted"    // what a node ran was recorded
+	EventServicePurged     = "service.purged"     // its history and volumes were deleted
 	EventServiceHeld       = "service.held"       // a node has an entry that the master did not make
+
+	EventExecStarted  = "exec.started"  // an operator ran a command; data.program
+	EventRouteAdded   = "route.added"   // a manual route; data.hostname
+	EventRouteRemoved = "route.removed" // data.hostname
+	EventUserAdded    = "user.added"    // data.user, data.role
+	EventUserRemoved  = "user.removed"  // data.user
 )
 
 // The kinds of agents' events.
@@ -59,6 +69,8 @@ const (
 	EventServiceReady      = "service.ready"      // the node runs what it was assigned
 	EventServiceFailed     = "service.failed"     // it could not
 	EventServiceRemoved    = "service.removed"    // the node finished an undeploy
+	EventServiceDirect     = "service.direct"     // an operator changed it with --direct; data.action
+	EventFilePushed        = "file.pushed"        // an operator replaced a file in a volume; data.path
 	EventEdgeReady         = "edge.ready"         // the node serves a route; data.hostname
 	EventEdgeFailed        = "edge.failed"        // it could not
 	EventEdgeRemoved       = "edge.removed"       // it no longer does

@@ -65,7 +65,7 @@ type Node struct {
 	Name string `json:"name"`
 	Role string `json:"role"`
 	Edge bool   `json:"edge"`
-	// Address is the first at which other nodes reach it, if any.
+	// Address is the one of its Addresses that edges are using, or else the first.
 	Address   string   `json:"address"`
 	Addresses []string `json:"addresses,omitempty"`
 	// Via is the master's address that the agent is using.
@@ -132,6 +132,8 @@ type Heartbeat struct {
 	Generation uint64 `json:"generation"`
 	// Observed changes whenever the answer to service.list does.
 	Observed string `json:"observed"`
+	// Fallbacks has the address in use for each node that it does not reach at the first.
+	Fallbacks map[string]string `json:"fallbacks,omitempty"`
 	// Problem is why the node is degraded.
 	Problem string `json:"problem,omitempty"`
 }

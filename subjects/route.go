@@ -1,6 +1,7 @@
 package subjects
 
 import (
+	"net"
 	"slices"
 	"strconv"
 
@@ -15,7 +16,26 @@ type Route struct {
 	Service  string `json:"service,omitempty"`
 	// Nodes run the service.
 	Nodes []string `json:"nodes,omitempty"`
+	// Backend is set for a manual route, which leads to something that mcp does not run.
+	Backend *Backend `json:"backend,omitempty"`
+	// On is the one node that serves it; with none, every edge does.
+	On string `json:"on,omitempty"`
+	// Internal keeps it to the node's internal clients.
+	Internal bool `json:"internal,omitempty"`
 }
+
+// A Backend is an HTTPS server.
+type Backend struct {
+	Hostname string `json:"hostname"`
+	Port     int    `json:"port"`
+	// ServerName is the name that its certificate must have, if that is not Hostname.
+	ServerName string `json:"server_name,omitempty"`
+	// CA is the root to trust, in PEM. The default is the cluster's and the node's own.
+	CA string `json:"ca,omitempty"`
+}
+
+// Address returns HOST:PORT.
+func (b Backend) Address() string { return net.JoinHostPort(b.Hostname, strconv.Itoa(b.Port)) }
 
 // Key names the route: its hostname, with "_PORT" unless that is 443, or
 // "tcp_PORT". Two routes with one key cannot be served together.

@@ -8,6 +8,11 @@ var (
 	// Notices lists what needs the operator: work that nodes owe, and held entries.
 	Notices = Call[PageRequest, Page[Notice]]{Scope: ScopeAPI, Verb: "notices", ReadOnly: true}
 
+	// List lists the services, wanted beside observed.
+	List = Call[PageRequest, Page[Service]]{Scope: ScopeAPI, Verb: "list", ReadOnly: true}
+	// Status tells all about one service but its definition.
+	Status = Call[ServiceRequest, ServiceStatus]{Scope: ScopeAPI, Verb: "status", ReadOnly: true}
+
 	// ServiceList reports what a node observes of its services.
 	ServiceList = Call[PageRequest, Page[Observation]]{Scope: ScopeNode, Verb: "service.list"}
 )
@@ -41,6 +46,40 @@ type Instance struct {
 	Restarts int    `json:"restarts,omitempty"`
 	// Observed is when the node last vouched for the state.
 	Observed *time.Time `json:"observed,omitempty"`
+}
+
+// A Service is a row of `mcp list`.
+type Service struct {
+	Name string `json:"name"`
+	// Wanted is running, partly-stopped, stopped or undeployed.
+	Wanted string `json:"wanted"`
+	// Observed is the state of its instances, the worst if they differ; empty if it has none.
+	Observed string `json:"observed"`
+	// Running of its Instances are.
+	Running   int      `json:"running"`
+	Instances int      `json:"instances"`
+	Nodes     []string `json:"nodes"`
+	Revision  int      `json:"revision"`
+	// Digest identifies the definition.
+	Digest  string `json:"digest,omitempty"`
+	Held    bool   `json:"held,omitempty"`
+	Comment string `json:"comment,omitempty"`
+}
+
+// A ServiceStatus is what `mcp status SERVICE` shows.
+type ServiceStatus struct {
+	Service Service `json:"service"`
+	// Placement says why it is where it is, and DataNode has its volumes.
+	Placement string `json:"placement,omitempty"`
+	DataNode  string `json:"data_node,omitempty"`
+	// Change is what is under way, and Failure why the last revision did not become ready.
+	Change    string      `json:"change,omitempty"`
+	Failure   string      `json:"failure,omitempty"`
+	Instances []Instance  `json:"instances"`
+	Routes    []NodeRoute `json:"routes"`
+	// Drift is how the nodes differ from what is wanted.
+	Drift  []string `json:"drift"`
+	Events []Event  `json:"events"`
 }
 
 // An Observation is one service as its node sees it.

@@ -1,5 +1,42 @@
 package subjects
 
+import "time"
+
+var (
+	// UserAdd signs a new user's keys.
+	UserAdd = Call[UserAddRequest, Credentials]{Scope: ScopeAPI, Verb: "user.add"}
+	// UserList lists the users.
+	UserList = Call[PageRequest, Page[User]]{Scope: ScopeAPI, Verb: "user.list", ReadOnly: true}
+	// UserRemove closes a user's connections and refuses new ones.
+	UserRemove = Call[UserRequest, Result]{Scope: ScopeAPI, Verb: "user.remove"}
+)
+
+// The roles of a user.
+const (
+	RoleAdmin  = "admin"
+	RoleViewer = "viewer" // reads status and events
+)
+
+// A User is a row of `mcp user list`.
+type User struct {
+	Name    string    `json:"name"`
+	Role    string    `json:"role"`
+	Added   time.Time `json:"added"`
+	AddedBy string    `json:"added_by,omitempty"`
+}
+
+// A UserRequest names a user.
+type UserRequest struct {
+	Name string `json:"name"`
+}
+
+// A UserAddRequest carries public keys only.
+type UserAddRequest struct {
+	Name string `json:"name"`
+	Role string `json:"role"`
+	UserKeys
+}
+
 // UserKeys are the public halves of a user's keys.
 type UserKeys struct {
 	// UserKey is the NATS key that the user will sign in with.
@@ -10,8 +47,9 @@ type UserKeys struct {
 
 // Credentials are of no use without the user's private keys.
 type Credentials struct {
-	User        string `json:"user"`
-	JWT         string `json:"jwt"`
-	Certificate string `json:"certificate"`
+	User string `json:"user"`
+	JWT  string `json:"jwt"`
+	// Certificate is for --direct, so only an admin has one.
+	Certificate string `json:"certificate,omitempty"`
 	CA          string `json:"ca"`
 }

@@ -43,7 +43,7 @@ func initCommand() *cobra.Command {
 		},
 	}
 	cmd.Flags().StringVar(&m.Dir, "dir", "", "directory for the store and the keys")
-	cmd.Flags().StringArrayVar(&m.Addresses, "address", nil, "HOST:PORT at which nodes and operators reach the master; repeat for fallbacks")
+	cmd.Flags().StringArrayVar(&m.Addresses, "address", nil, "HOST:PORT, or wss://HOST:PORT, at which nodes and operators reach the master; repeat for fallbacks")
 	cmd.Flags().StringVar(&m.Listen, "listen", "", "IP:PORT to listen on (default: every IP, and the first address's port)")
 	cmd.Flags().StringArrayVar(&m.AllowedDomains, "allow-domain", nil, "confine public hostnames to this domain; repeat for more")
 	return cmd

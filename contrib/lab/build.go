@@ -53,7 +53,14 @@ var built = sync.OnceValues(func() (string, error) {
 	}
 	defer lock.Close()
 
-	product := exec.Command("go", "build", "-buildvcs=false", fmt.Sprintf("-race=%t", race), "-o", dir, "./cmd/...")
+	product := exec.Command("go", "build", "-buildvcs=false", fmt.Sprintf("-race=%t", race), "-o", dir)
+	// The agent runs itself in helper containers, so it must be static, and the race detector needs cgo.
+	if race {
+		product.Args = append(product.Args, "-tags=netgo,osusergo", "-ldflags=-linkmode=external -extldflags=-static")
+	} else {
+		product.Env = append(os.Environ(), "CGO_ENABLED=0")
+	}
+	product.Args = append(product.Args, "./cmd/...")
 	app := exec.Command("go", "build", "-buildvcs=false", "-ldflags=-s -w", "-o", dir, "./contrib/internal/testapp")
 	app.Env = append(os.Environ(), "CGO_ENABLED=0")
 	for _, cmd := range []*exec.Cmd{product, app} {

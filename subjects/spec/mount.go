@@ -22,12 +22,15 @@ func (m Mount) IsHostPath() bool { return path.IsAbs(m.Source) }
 // ReadOnly reports whether the instance is kept from writing.
 func (m Mount) ReadOnly() bool { return slices.Contains(m.Options, "ro") }
 
+// External reports whether the source is the engine's own name of a volume that mcp did not make.
+func (m Mount) External() bool { return slices.Contains(m.Options, "external") }
+
 // Mounts returns the volumes of a valid component.
 func (c Component) Mounts() []Mount { return parseAll(c.Volumes, parseMount) }
 
 var (
-	engineName   = regexp.MustCompile(`^[a-zA-Z0-9][a-zA-Z0-9_.-]{0,62}$`)
-	mountOptions = []string{"ro", "rw", "z", "Z", "U", "nocopy", "shared", "rshared", "slave", "rslave", "private", "rprivate"}
+	engineName   = regexp.MustCompile(`^[a-zA-Z0-9][a-zA-Z0-9_.-]{0,127}$`)
+	mountOptions = []string{"ro", "rw", "external", "z", "Z", "U", "nocopy", "shared", "rshared", "slave", "rslave", "private", "rprivate"}
 )
 
 func parseMount(s string) (Mount, error) {
@@ -57,6 +60,9 @@ func parseMount(s string) (Mount, error) {
 	}
 	if m.ReadOnly() && slices.Contains(m.Options, "rw") {
 		return m, errors.New("cannot be both ro and rw")
+	}
+	if m.External() && m.IsHostPath() {
+		return m, errors.New("external is for a volume's name, not for a path")
 	}
 	return m, nil
 }

@@ -3,6 +3,7 @@ package spec
 import (
 	"bytes"
 	"cmp"
+	"crypto/sha256"
 	"encoding/json"
 	"fmt"
 	"slices"
@@ -20,6 +21,7 @@ var hints = map[string]string{
 	"components.port":        "give the port in a [[components.routes]] table, as container_port, or in ports",
 	"components.replicas":    "replicas belongs at the top of the file, before the first table",
 	"components.node":        "node belongs at the top of the file, before the first table",
+	"components.active":      "active belongs at the top of the file, before the first table",
 	"routes":                 "routes belong to a component: write [[components.routes]]",
 	"health":                 "health belongs to a component: write [components.health]",
 	"image":                  "image belongs to a component: put it under [[components]]",
@@ -67,6 +69,13 @@ func (s *Service) Clone() *Service {
 // Equal reports whether two valid definitions say the same.
 func (s *Service) Equal(t *Service) bool {
 	return bytes.Equal(must(json.Marshal(s)), must(json.Marshal(t)))
+}
+
+// Digest is the same for two valid definitions exactly if they would be the same revision.
+func (s *Service) Digest() string {
+	revision := *s
+	revision.Active = nil
+	return fmt.Sprintf("%.12x", sha256.Sum256(must(json.Marshal(revision))))
 }
 
 func must[T any](v T, err error) T {

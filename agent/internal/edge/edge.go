@@ -1,5 +1,5 @@
 // Package edge serves the route entries of a node's assignment: the routes that
-// lead to other nodes. An entry is on disk before it takes effect.
+// lead to other nodes or to manual backends. An entry is on disk before it takes effect.
 package edge
 
 import (
@@ -62,7 +62,7 @@ func (r *Routes) Setup(ctx context.Context, e subjects.RouteEntry) (subjects.Rou
 		err = errors.New(problem)
 	}
 	if err == nil {
-		err = r.cfg.Proxy.Check(ctx, e.Route)
+		err = r.cfg.Proxy.Check(ctx, e.Route).Err()
 	}
 	if err != nil {
 		r.emit(e, subjects.EventEdgeFailed, subjects.SeverityError, fmt.Sprintf("%s is not served: %v", e.Key(), err))
@@ -70,6 +70,11 @@ func (r *Routes) Setup(ctx context.Context, e subjects.RouteEntry) (subjects.Rou
 		r.emit(e, subjects.EventEdgeReady, subjects.SeverityInfo, e.Key()+" is served")
 	}
 	return r.status(e), err
+}
+
+// Check tries a route's backends.
+func (r *Routes) Check(ctx context.Context, route subjects.Route) (subjects.Checked, error) {
+	return r.cfg.Proxy.Check(ctx, route), nil
 }
 
 // Remove stores a tombstone.
@@ -112,7 +117,7 @@ func (r *Routes) serve(e subjects.RouteEntry) {
 		return
 	}
 	r.cfg.Certs.Want(owner, e.CertificateNames())
-	r.cfg.Proxy.Set(owner, []proxy.Route{{Route: e.Route, Public: true}})
+	r.cfg.Proxy.Set(owner, []proxy.Route{{Route: e.Route, Public: !e.Internal}})
 }
 
 // Retry opens the ports that could not be opened before.

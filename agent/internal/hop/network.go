@@ -4,7 +4,6 @@
 package hop
 
 import (
-	"context"
 	"crypto/tls"
 	"crypto/x509"
 	"errors"
@@ -29,25 +28,38 @@ type Network struct {
 	log  *slog.Logger
 
 	mu       sync.RWMutex
+	fleet    subjects.Fleet
 	peers    map[string]subjects.Peer
 	ips      map[netip.Addr]bool
 	accepted map[net.Conn]*x509.Certificate
+	// fallbacks has the address in use for each node whose first did not work.
+	fallbacks map[string]string
 }
 
 // New returns a Network that knows no peer yet.
 func New(self string, cert tls.Certificate, ca *x509.Certificate, log *slog.Logger) *Network {
-	return &Network{self: self, cert: cert, ca: ca, log: log, accepted: map[net.Conn]*x509.Certificate{}}
+	return &Network{self: self, cert: cert, ca: ca, log: log, accepted: map[net.Conn]*x509.Certificate{}, fallbacks: map[string]string{}}
 }
 
 // Self returns this node's name.
 func (n *Network) Self() string { return n.self }
 
-// SetPeers replaces the fleet, and cuts off the edges that are no longer in it.
-func (n *Network) SetPeers(peers []subjects.Peer) {
+// CA returns the cluster's root.
+func (n *Network) CA() *x509.Certificate { return n.ca }
+
+// Fleet returns what the node was last told of the fleet.
+func (n *Network) Fleet() subjects.Fleet {
+	n.mu.RLock()
+	defer n.mu.RUnlock()
+	return n.fleet
+}
+
+// SetFleet replaces the fleet, and cuts off the edges and admins that are no longer in it.
+func (n *Network) SetFleet(fleet subjects.Fleet) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	n.peers, n.ips = map[string]subjects.Peer{}, map[netip.Addr]bool{}
-	for _, p := range peers {
+	n.fleet, n.peers, n.ips = fleet, map[string]subjects.Peer{}, map[netip.Addr]bool{}
+	for _, p := range fleet.Peers {
 		n.peers[p.Name] = p
 		for _, address := range p.Addresses {
 			if ap, err := netip.ParseAddrPort(address); err == nil {
@@ -56,7 +68,7 @@ func (n *Network) SetPeers(peers []subjects.Peer) {
 		}
 	}
 	for conn, cert := range n.accepted {
-		if p, err := n.memberLocked(cert); err != nil || !p.Edge {
+		if n.welcomeLocked(cert) != nil {
 			go conn.Close() // TLS says goodbye first, which can block
 		}
 	}
@@ -79,27 +91,6 @@ func (n *Network) memberLocked(cert *x509.Certificate) (subjects.Peer, error) {
 	return subjects.Peer{}, fmt.Errorf("%s %q is not a node of the fleet", id.Kind, id.Name)
 }
 
-// Dial opens a hop to a node, and returns once that node has accepted the header.
-func (n *Network) Dial(ctx context.Context, node string, h Header) (net.Conn, error) {
-	n.mu.RLock()
-	peer, ok := n.peers[node]
-	n.mu.RUnlock()
-	if !ok {
-		return nil, fmt.Errorf("node %s is not in the fleet", node)
-	}
-	dialer := tls.Dialer{Config: n.clientTLS(peer, protocol)}
-	conn, _, err := bus.First(ctx, peer.Addresses, func(ctx context.Context, address string) (net.Conn, error) {
-		return dialer.DialContext(ctx, "tcp", address)
-	})
-	if err == nil {
-		err = ask(ctx, conn, h)
-	}
-	if err != nil {
-		return nil, fmt.Errorf("reach node %s: %w", node, err)
-	}
-	return conn, nil
-}
-
 func (n *Network) clientTLS(peer subjects.Peer, protocol string) *tls.Config {
 	config := bus.ClientTLS(n.ca, func(cert *x509.Certificate) error {
 		if bus.IdentityOf(cert) != (bus.Identity{Kind: bus.KindNode, Name: peer.Name}) || bus.Fingerprint(cert) != peer.Key {
@@ -116,42 +107,4 @@ func (n *Network) serverTLS(protocols ...string) *tls.Config {
 	roots.AddCert(n.ca)
 	return &tls.Config{MinVersion: tls.VersionTLS13, Certificates: []tls.Certificate{n.cert}, NextProtos: protocols,
 		ClientAuth: tls.RequireAndVerifyClientCert, ClientCAs: roots, SessionTicketsDisabled: true}
-}
-
-// Accept serves one connection to the node's address. Handle gets it if it is a
-// hop from an edge, must Answer it, and has it until it returns.
-func (n *Network) Accept(ctx context.Context, raw net.Conn, handle func(net.Conn, Header)) {
-	conn := tls.Server(raw, n.serverTLS(protocol))
-	defer conn.Close()
-	handshake, cancel := context.WithTimeout(ctx, headerTimeout)
-	defer cancel()
-	if err := conn.HandshakeContext(handshake); err != nil {
-		n.log.Info("TLS handshake failed on the node's address", "client", raw.RemoteAddr(), "err", err)
-		return
-	}
-	release, refusal := n.admit(conn, conn.ConnectionState().PeerCertificates[0])
-	defer release()
-	h, err := readHeader(conn)
-	if refusal != nil {
-		n.log.Warn("refused a connection on the node's address", "client", raw.RemoteAddr(), "err", refusal)
-		_ = Answer(conn, refusal) // it is closed either way
-	} else if err == nil {
-		handle(conn, h)
-	}
-}
-
-// admit lets an edge in until release, or until SetPeers drops it.
-func (n *Network) admit(conn net.Conn, cert *x509.Certificate) (release func(), err error) {
-	n.mu.Lock()
-	defer n.mu.Unlock()
-	p, err := n.memberLocked(cert)
-	if err == nil && !p.Edge {
-		err = fmt.Errorf("node %s is not an edge", p.Name)
-	}
-	n.accepted[conn] = cert
-	return func() {
-		n.mu.Lock()
-		defer n.mu.Unlock()
-		delete(n.accepted, conn)
-	}, err
 }

@@ -31,7 +31,8 @@ func newForwarder(p *Proxy) *forwarder {
 			node, _, _ := strings.Cut(address, ":")
 			ctx, cancel := context.WithTimeout(ctx, headerTimeout)
 			defer cancel()
-			return p.cfg.Network.Dial(ctx, node, hop.Header{Kind: hop.KindHTTP})
+			conn, _, err := p.cfg.Network.Dial(ctx, node, hop.Header{Kind: hop.KindHTTP})
+			return conn, err
 		}}
 	f.reverse = &httputil.ReverseProxy{Rewrite: rewrite, Transport: f, ModifyResponse: received, ErrorHandler: p.forwardFailed,
 		BufferPool: new(bufferPool), ErrorLog: slog.NewLogLogger(p.cfg.Log.Handler(), slog.LevelDebug)}
@@ -48,6 +49,10 @@ func (f *forwarder) serve(r *http.Request, x *exchange) {
 // RoundTrip implements http.RoundTripper.
 func (f *forwarder) RoundTrip(r *http.Request) (*http.Response, error) {
 	x := exchangeOf(r)
+	if b := x.entry.Backend; b != nil {
+		r.URL.Scheme, r.URL.Host = "https", b.Address()
+		return x.entry.backend.RoundTrip(r)
+	}
 	if len(x.entry.Nodes) == 0 {
 		return f.toInstance(r, x, x.entry.key())
 	}

@@ -59,10 +59,10 @@ func New(cfg Config) *Proxy {
 	return p
 }
 
-// ServeNode takes edges' connections from the listener at the node's address, until Close.
-func (p *Proxy) ServeNode(ln net.Listener) {
+// ServeNode takes edges' and admins' connections from the listener at the node's address, until Close.
+func (p *Proxy) ServeNode(ln net.Listener, admin func(context.Context, net.Conn, string)) {
 	context.AfterFunc(p.ctx, func() { ln.Close() })
-	p.accept(ln, func(conn net.Conn) { p.cfg.Network.Accept(p.ctx, conn, p.serveHop) })
+	p.accept(ln, func(conn net.Conn) { p.cfg.Network.Accept(p.ctx, conn, hop.Handlers{Edge: p.serveHop, Admin: admin}) })
 }
 
 // Close stops listening, gives requests in progress a moment, and ends every connection.

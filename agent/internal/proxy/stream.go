@@ -2,13 +2,11 @@ package proxy
 
 import (
 	"context"
-	"errors"
 	"io"
 	"net"
 	"sync"
 
 	"github.com/metacircular/mcp/agent/internal/hop"
-	"github.com/metacircular/mcp/subjects"
 )
 
 // serveStream passes an l4 or tcp connection on, byte for byte.
@@ -31,7 +29,7 @@ func (p *Proxy) open(e *entry, h hop.Header) (app net.Conn, release func(), err 
 	if node == p.cfg.Network.Self() {
 		return p.openInstance(p.ctx, edgeKey(h.Route))
 	}
-	if app, err = p.cfg.Network.Dial(p.ctx, node, h); err != nil {
+	if app, _, err = p.cfg.Network.Dial(p.ctx, node, h); err != nil {
 		return nil, nil, err
 	}
 	return app, func() { app.Close() }, nil
@@ -48,28 +46,6 @@ func (p *Proxy) openInstance(ctx context.Context, k key) (app net.Conn, release 
 		return err != nil, err
 	})
 	return app, release, err
-}
-
-// Check reports whether a public route gets through to each of its nodes.
-func (p *Proxy) Check(ctx context.Context, r subjects.Route) error {
-	var errs []error
-	for _, node := range r.Nodes {
-		if node == p.cfg.Network.Self() {
-			errs = append(errs, p.offers(r.Key()))
-		} else if conn, err := p.cfg.Network.Dial(ctx, node, hop.Header{Kind: hop.KindCheck, Route: r.Key()}); err != nil {
-			errs = append(errs, err)
-		} else {
-			conn.Close()
-		}
-	}
-	return errors.Join(errs...)
-}
-
-func (p *Proxy) offers(routeKey string) error {
-	if p.lookup(edgeKey(routeKey)) == nil {
-		return errNoRoute
-	}
-	return nil
 }
 
 // splice copies both ways until both have ended. One side's end of input is

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net/http"
 	"net/netip"
 	"slices"
 	"time"
@@ -12,7 +13,7 @@ import (
 	"github.com/metacircular/mcp/subjects/spec"
 )
 
-// A Route is something to serve. It leads to its Nodes if it has any, and else to an instance here.
+// A Route is something to serve. It leads to its Backend or Nodes if it has any, and else to an instance here.
 type Route struct {
 	subjects.Route
 	// Public lets any client in, not only internal ones.
@@ -48,6 +49,7 @@ func (r Route) key() key {
 type entry struct {
 	Route
 	replaced chan struct{}
+	backend  *http.Transport // of a manual route; its idle connections time out
 }
 
 // Set replaces an owner's routes in one step. Of two with one key, a public one
@@ -58,7 +60,10 @@ func (p *Proxy) Set(owner string, routes []Route) {
 	defer p.mu.Unlock()
 	var entries []*entry
 	for _, r := range routes {
-		e := &entry{r, make(chan struct{})}
+		e := &entry{Route: r, replaced: make(chan struct{})}
+		if r.Backend != nil {
+			e.backend = p.backendTransport(*r.Backend)
+		}
 		entries = append(entries, e)
 		p.table[r.key()] = append(p.table[r.key()], e)
 		if !r.ForEdges {

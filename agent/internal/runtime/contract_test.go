@@ -180,9 +180,10 @@ func owners(s *subject) {
 	s.start("a", c)
 	other := s.open("two")
 	lab.Equal(s, "what another node sees", s.states(other), "[]")
-	removed, err := other.RemoveVolumes(s.Context(), s.service)
-	lab.Check(s, errors.Join(err, other.Release(s.Context(), s.service)))
-	lab.Equal(s, "what another node removes", removed, "[]")
+	lab.Check(s, errors.Join(other.RemoveVolumes(s.Context(), s.service), other.Release(s.Context(), s.service)))
+	volumes, err := s.Volumes(s.Context(), s.service)
+	lab.Check(s, err)
+	lab.Equal(s, "the owner's volumes", volumes, "[data]")
 	lab.Equal(s, "what the owner sees", s.states(s.Runtime), "[h-a started=true running=true code=0]")
 }
 
@@ -199,9 +200,7 @@ func volumes(s *subject) {
 	run("a", "echo named >data/f; cat host/f", "host")
 	run("b", "cat data/f", "named")
 
-	removed, err := s.RemoveVolumes(s.Context(), s.service)
-	lab.Check(s, err)
-	lab.Equal(s, "the removed volumes", removed, "[data]")
+	lab.Check(s, s.RemoveVolumes(s.Context(), s.service))
 	run("c", "ls data; cat host/f", "host")
 }
 

@@ -8,8 +8,12 @@ import (
 	"context"
 	"errors"
 	"io"
+	"sync"
 	"time"
 
+	"github.com/metacircular/mcp/agent/internal/volume"
+	"github.com/metacircular/mcp/bus"
+	"github.com/metacircular/mcp/subjects"
 	"github.com/metacircular/mcp/subjects/spec"
 )
 
@@ -30,8 +34,12 @@ type Runtime interface {
 	List(ctx context.Context, service string) ([]Instance, error)
 	// Release deletes what Create made for a service beside instances and volumes.
 	Release(ctx context.Context, service string) error
-	// RemoveVolumes deletes a service's named volumes, and returns their names.
-	RemoveVolumes(ctx context.Context, service string) ([]string, error)
+	// Volumes returns the names of the volumes that Create made for a service.
+	Volumes(ctx context.Context, service string) ([]string, error)
+	// RemoveVolumes deletes those.
+	RemoveVolumes(ctx context.Context, service string) error
+	// InVolume works on a volume's files, whether or not an instance has it mounted.
+	InVolume(ctx context.Context, v Volume, op volume.Op, in io.Reader, out io.Writer) error
 	// Watch calls changed soon after an instance exits, until it fails or ctx ends.
 	Watch(ctx context.Context, changed func(service string)) error
 	// Exec runs a command beside an instance and returns its exit code.
@@ -82,6 +90,17 @@ type Command struct {
 	Args           []string
 	Stdin          io.Reader
 	Stdout, Stderr io.Writer
+	// Sizes, if set, gives the command a terminal of the kind Term, which writes only to Stdout. It must hold the first size.
+	Sizes <-chan subjects.Terminal
+	Term  string
+}
+
+// A Volume is one of a service's mounts.
+type Volume struct {
+	Service string
+	spec.Mount
+	// Image is the id of any image that the engine has.
+	Image string
 }
 
 // A LogQuery selects lines.
@@ -98,4 +117,27 @@ type Line struct {
 	Time   time.Time `json:"time"`
 	Stderr bool      `json:"stderr,omitempty"`
 	Text   []byte    `json:"text"`
+}
+
+// OnResize applies each size of a command's terminal until stop. One that fails
+// is tried again for a while, since the terminal may not be there yet.
+func (c Command) OnResize(ctx context.Context, apply func(context.Context, subjects.Terminal) error) (stop func()) {
+	const attempts, pause = 50, 10 * time.Millisecond
+	ctx, cancel := context.WithCancel(ctx)
+	var resizing sync.WaitGroup
+	resizing.Go(func() {
+		for {
+			select {
+			case <-ctx.Done():
+				return
+			case size := <-c.Sizes:
+				for i := 0; i < attempts && apply(ctx, size) != nil && bus.Sleep(ctx, pause); i++ {
+				}
+			}
+		}
+	})
+	return func() {
+		cancel()
+		resizing.Wait()
+	}
 }

@@ -23,8 +23,7 @@ func Clear(ctx context.Context, dir string, runtimes []runtime.Runtime, volumes 
 			}
 			errs = append(errs, rt.Release(ctx, r.Entry.Service))
 			if volumes {
-				_, err := rt.RemoveVolumes(ctx, r.Entry.Service)
-				errs = append(errs, err)
+				errs = append(errs, rt.RemoveVolumes(ctx, r.Entry.Service))
 			}
 		}
 	}

@@ -213,3 +213,15 @@ func (u *unit) discardOthers(ctx context.Context, keep []plan, from *subjects.Wo
 	}
 	return nil
 }
+
+// stopUnwanted stops the instances of stopped components, last started first. They stay, for their logs.
+func (u *unit) stopUnwanted(ctx context.Context, all []plan) error {
+	for _, p := range slices.Backward(all) {
+		if inst := u.find(p); inst != nil && inst.Running && p.stopped() {
+			if err := u.retire(ctx, inst, p, heldStreamGrace); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}

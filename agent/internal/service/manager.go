@@ -76,6 +76,12 @@ func Load(cfg Config) (*Manager, error) {
 	for _, rt := range m.runtimes {
 		m.tasks.Go(func() { m.watch(rt) })
 	}
+	if cfg.Engine != nil {
+		m.tasks.Go(func() {
+			for cfg.Engine.SweepHelpers(m.ctx) != nil && bus.Sleep(m.ctx, reviewInterval) {
+			}
+		})
+	}
 	return m, err
 }
 
@@ -163,4 +169,52 @@ func (m *Manager) watch(rt runtime.Runtime) {
 			u.poke()
 		}
 	}
+}
+
+// existing returns a service that has an entry.
+func (m *Manager) existing(name string) (*unit, record, error) {
+	m.mu.Lock()
+	u := m.units[name]
+	m.mu.Unlock()
+	if u != nil {
+		u.mu.Lock()
+		defer u.mu.Unlock()
+		if u.record.Entry.Generation != 0 {
+			return u, u.record, nil
+		}
+	}
+	return nil, record{}, subjects.Errorf(subjects.CodeNotFound, "there is no service %.70s on %s", name, m.cfg.Owner.Node)
+}
+
+// Get returns what a service runs.
+func (m *Manager) Get(_ context.Context, req subjects.ServiceRequest) (subjects.Workload, error) {
+	_, r, err := m.existing(req.Service)
+	if err != nil {
+		return subjects.Workload{}, err
+	}
+	if w := r.serving(); w != nil {
+		return *w, nil
+	}
+	return subjects.Workload{}, subjects.Errorf(subjects.CodeNotFound, "%s is not deployed on %s", req.Service, m.cfg.Owner.Node)
+}
+
+// Describe writes a workload for containers that were started by hand.
+func (m *Manager) Describe(ctx context.Context, req subjects.AdoptRequest) (subjects.Described, error) {
+	if m.cfg.Engine == nil {
+		return subjects.Described{}, errNoEngine
+	}
+	return m.cfg.Engine.Describe(ctx, req.Service, req.Containers)
+}
+
+// runtimeOf returns what runs a plain process, or else a container.
+func (m *Manager) runtimeOf(process bool) (runtime.Runtime, error) {
+	switch {
+	case process && !m.cfg.AllowExec:
+		return nil, errNoExec
+	case process:
+		return m.cfg.Processes, nil
+	case m.cfg.Engine == nil:
+		return nil, errNoEngine
+	}
+	return m.cfg.Engine, nil
 }

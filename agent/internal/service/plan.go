@@ -35,7 +35,7 @@ type socket struct {
 
 // plans returns a workload's plans in starting order. The workload may be nil.
 func plans(w *subjects.Workload) []plan {
-	if w == nil {
+	if w == nil || w.Definition == nil {
 		return nil
 	}
 	var all []plan
@@ -91,6 +91,9 @@ func (p plan) planHash() string {
 	c := p.Component
 	c.Routes, c.Health, c.Restart, c.StopTimeout = nil, spec.Health{}, "", 0
 	c.Image, c.Env = p.workload.Images[c.Name].ID, p.environment(nil)
+	if restarts := p.workload.Restarts[c.Name]; restarts > 0 {
+		return digest(c, p.sockets, restarts)
+	}
 	return digest(c, p.sockets)
 }
 
@@ -130,6 +133,9 @@ func (p plan) spec(owner runtime.Owner, image string, ports map[string]runtime.P
 		Definition: c,
 	}
 }
+
+// stopped reports whether the operator wants the component not to run.
+func (p plan) stopped() bool { return slices.Contains(p.workload.Stopped, p.Name) }
 
 // onHostNetwork reports whether the instance's ports are the node's own.
 func (p plan) onHostNetwork() bool { return p.IsProcess() || p.Network == spec.NetworkHost }

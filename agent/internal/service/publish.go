@@ -67,7 +67,7 @@ func (u *unit) routes(r record, serving []plan) []proxy.Route {
 		inst := u.find(p)
 		for _, route := range p.Routes {
 			local := proxy.Route{Route: p.workload.NodeRoute(route), Hold: u.onItsWay(r, p, inst)}
-			if inst != nil && inst.ready() {
+			if inst != nil && inst.ready() && !p.stopped() {
 				socket, _ := p.socketOf(route)
 				local.Instance, local.Addr = inst.traffic, inst.address(socket)
 			}
@@ -86,6 +86,8 @@ func (u *unit) routes(r record, serving []plan) []proxy.Route {
 // onItsWay reports whether a request should wait for a plan's instance. In a crash loop it fails at once.
 func (u *unit) onItsWay(r record, p plan, inst *instance) bool {
 	switch rp := u.repairOf(p); {
+	case p.stopped():
+		return false
 	case r.Outcome == pending:
 		return true
 	case u.blind != nil || rp.failure != nil || rp.inARow > 2:
@@ -116,6 +118,8 @@ func (u *unit) describe(r record, p plan) subjects.Instance {
 	switch {
 	case u.blind != nil:
 		row.State, row.Reason = subjects.StateUnknown, "the engine does not answer: "+u.blind.Error()
+	case p.stopped() && (inst == nil || !inst.Running):
+		row.State = subjects.StateStopped
 	case inst != nil && inst.ready():
 		row.State = subjects.StateRunning
 	case inst != nil && inst.retired && r.Outcome == pending:

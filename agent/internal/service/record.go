@@ -3,10 +3,12 @@ package service
 import (
 	"context"
 	"errors"
+	"maps"
 	"path/filepath"
 	"slices"
 
 	"github.com/metacircular/mcp/agent/internal/disk"
+	"github.com/metacircular/mcp/agent/internal/runtime"
 	"github.com/metacircular/mcp/subjects"
 	"github.com/metacircular/mcp/subjects/spec"
 )
@@ -21,6 +23,10 @@ type record struct {
 	Warnings []string           `json:"warnings,omitempty"`
 	// Created are the host paths that mcp made for the service.
 	Created []string `json:"created,omitempty"`
+	// Granted is what the master last had run here, while the entry is a direct one.
+	Granted *subjects.Workload `json:"granted,omitempty"`
+	// Adopted has the marks of containers that were started by hand, by id.
+	Adopted map[string]runtime.Marks `json:"adopted,omitempty"`
 }
 
 type outcome string
@@ -43,11 +49,36 @@ func (r record) serving() *subjects.Workload {
 	return r.Previous
 }
 
-// certificateNames returns the names that are served or about to be.
+// granted returns what the master last had run here, or nil.
+func (r record) granted() *subjects.Workload {
+	if r.Entry.Direct {
+		return r.Granted
+	}
+	return r.serving()
+}
+
+// next returns the record that a new entry starts with.
+func (r record) next(e subjects.ServiceEntry) record {
+	next := record{Entry: e, Previous: r.serving(), Created: r.Created, Adopted: map[string]runtime.Marks{}}
+	if e.Direct {
+		next.Granted = r.granted()
+	}
+	for _, p := range plans(&e.Workload) {
+		if id := e.Adopted[p.Name]; id != "" {
+			next.Adopted[id] = runtime.Marks{Service: e.Service, Component: p.Name, Hash: p.hash}
+		}
+	}
+	maps.Copy(next.Adopted, r.Adopted) // a container stays what it was adopted as
+	return next
+}
+
+// certificateNames returns the names that are served, or may be without the master.
 func (r record) certificateNames() []string {
 	var names []string
-	if r.Previous != nil {
-		names = r.Previous.CertificateNames()
+	for _, w := range []*subjects.Workload{r.Previous, r.Granted} {
+		if w != nil {
+			names = append(names, w.CertificateNames()...)
+		}
 	}
 	if !r.Entry.Tombstone && r.Outcome != reverted {
 		names = append(names, r.Entry.CertificateNames()...)
@@ -69,7 +100,7 @@ func checkEntry(e subjects.ServiceEntry) error {
 func (u *unit) load(r record) {
 	u.mu.Lock()
 	defer u.mu.Unlock()
-	u.adopt(r)
+	u.take(r)
 }
 
 // accept stores an entry, and interrupts the work on an older one.
@@ -78,12 +109,14 @@ func (u *unit) accept(e subjects.ServiceEntry) error {
 	defer u.mu.Unlock()
 	old := u.record
 	switch {
+	case old.Entry.Direct && !e.Direct && !e.Follows(old.Entry.Stamp):
+		return subjects.Errorf(subjects.CodeStale, "%s has just been changed on its node with --direct; see mcp status, and try again", e.Service)
 	case e.Generation == 0 || !e.Follows(old.Entry.Stamp):
 		return subjects.Errorf(subjects.CodeStale, "generation %d of %s is stale: the node has generation %d", e.Generation, e.Service, old.Entry.Generation)
 	case e.Stamp == old.Entry.Stamp:
 		return nil
 	}
-	if err := u.store(record{Entry: e, Previous: old.serving(), Created: old.Created}); err != nil {
+	if err := u.store(old.next(e)); err != nil {
 		return err
 	}
 	u.interrupt()
@@ -106,17 +139,22 @@ func (u *unit) amend(stamp subjects.Stamp, change func(*record)) error {
 
 var errSuperseded = subjects.Errorf(subjects.CodeStale, "a newer change to the service took over")
 
-// store and adopt are called with mu held.
+// store and take are called with mu held.
 func (u *unit) store(r record) error {
 	if err := disk.WriteJSON(filepath.Join(u.cfg.Dir, u.name+".json"), r); err != nil {
 		return err
 	}
-	u.adopt(r)
+	u.take(r)
 	return nil
 }
 
-func (u *unit) adopt(r record) {
+func (u *unit) take(r record) {
 	u.record = r
+	for id, marks := range r.Adopted {
+		if u.cfg.Engine != nil {
+			u.cfg.Engine.Adopt(id, marks)
+		}
+	}
 	u.cfg.Certs.Want(u.owner(), r.certificateNames())
 	u.cfg.Changed()
 	u.launch()

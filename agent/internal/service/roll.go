@@ -34,11 +34,17 @@ func (u *unit) roll(ctx context.Context, r record) error {
 	next := plans(&r.Entry.Workload)
 	release, err := u.cfg.Proxy.Reserve(listenerPorts(&r.Entry.Workload))
 	defer release()
+	if r.Entry.Wanted() == subjects.WantedStopped {
+		err = nil // nothing may stand in the way of a stop
+	}
 	var warnings []string
 	if err == nil {
 		warnings, err = u.prepare(ctx, r, next)
 	}
 	for i := 0; i < len(next) && err == nil; i++ {
+		if next[i].stopped() {
+			continue
+		}
 		if err = u.bringUp(ctx, r, next[i]); err != nil {
 			err = u.explain(ctx, next[i], next[i+1:], err)
 		}
@@ -51,10 +57,14 @@ func (u *unit) roll(ctx context.Context, r record) error {
 
 	u.switched = r.Entry.Stamp
 	u.publish(r, nil)
+	if err := u.stopUnwanted(ctx, next); err != nil {
+		return err
+	}
 	if err := u.discardOthers(ctx, next, r.Previous); err != nil {
 		warnings = append(warnings, "what was replaced is not gone yet: "+err.Error())
 	}
 	clear(u.repairs)
+	u.keepLastWords(nil)
 	if err := u.amend(r.Entry.Stamp, func(r *record) { r.Outcome, r.Previous, r.Warnings = applied, nil, warnings }); err != nil {
 		return err
 	}
@@ -65,6 +75,9 @@ func (u *unit) roll(ctx context.Context, r record) error {
 // prepare does all that can fail without touching what runs.
 func (u *unit) prepare(ctx context.Context, r record, next []plan) (warnings []string, err error) {
 	for _, p := range next {
+		if p.stopped() {
+			continue
+		}
 		image, err := u.image(ctx, p)
 		if err == nil {
 			err = u.checkHost(r, p)
@@ -73,6 +86,9 @@ func (u *unit) prepare(ctx context.Context, r record, next []plan) (warnings []s
 			return nil, fmt.Errorf("%s: %w", p.Name, err)
 		}
 		warnings = append(warnings, unmapped(p, image)...)
+	}
+	if r.Entry.Wanted() == subjects.WantedStopped {
+		return nil, nil
 	}
 	return warnings, u.cfg.Certs.Ensure(ctx, r.Entry.CertificateNames())
 }
@@ -84,6 +100,10 @@ func (u *unit) bringUp(ctx context.Context, r record, p plan) (err error) {
 		if err := u.retire(ctx, inst, p, heldStreamGrace); err != nil {
 			return err
 		}
+	}
+	if inst != nil && inst.Running && r.Entry.Adopted[p.Name] == inst.ID {
+		inst.verdict.CompareAndSwap(nil, new(verdict)) // it is taken as it is
+		return nil
 	}
 	if inst == nil || !inst.Running {
 		if err := u.makeRoom(ctx, r, p); err != nil {
@@ -162,11 +182,17 @@ func (u *unit) explain(ctx context.Context, p plan, later []plan, cause error) e
 	if inst := u.find(p); inst != nil {
 		ctx, cancel := context.WithTimeout(ctx, logsTimeout)
 		defer cancel()
+		var lines []runtime.Line
 		// The failure is worth reporting even without its log.
-		_ = inst.runtime.Logs(ctx, inst.ID, runtime.LogQuery{Tail: failureTail}, func(line runtime.Line) error {
-			text += fmt.Sprintf("\n%s | %.500s", p.Name, line.Text)
+		_ = inst.runtime.Logs(ctx, inst.ID, runtime.LogQuery{Tail: lastWordsTail}, func(line runtime.Line) error {
+			line.Text = slices.Clone(line.Text[:min(len(line.Text), lastWordsWidth)])
+			lines = append(lines, line)
 			return nil
 		})
+		u.keepLastWords([]source{remembered(inst.Instance, lines)})
+		for _, line := range lines[max(len(lines)-failureTail, 0):] {
+			text += fmt.Sprintf("\n%s | %.500s", p.Name, line.Text)
+		}
 	}
 	return errors.New(text)
 }

@@ -50,6 +50,10 @@ func (u *unit) tend(ctx context.Context, r record) time.Duration {
 			return retryInterval
 		}
 	}
+	if err := u.stopUnwanted(ctx, serving); err != nil {
+		u.cfg.Log.Warn("could not stop an instance; trying again", "service", u.name, "err", err)
+		return retryInterval
+	}
 	waiting := false // for an earlier component to become ready
 	for _, p := range serving {
 		if wait := u.tendOne(ctx, r, p, waiting); wait > 0 {
@@ -114,6 +118,8 @@ func (u *unit) tendOne(ctx context.Context, r record, p plan, waiting bool) (wai
 // wantsStart applies the restart policy to an instance that is not serving.
 func wantsStart(p plan, inst *instance) bool {
 	switch {
+	case p.stopped():
+		return false
 	case inst == nil || inst.retired || inst.Running || inst.Started.IsZero():
 		return true
 	case p.Restart == spec.RestartOnFailure:

@@ -34,6 +34,7 @@ type unit struct {
 	record    record
 	interrupt context.CancelFunc
 	report    subjects.Observation
+	lastWords []source      // the logs of failed instances that are gone
 	stuck     error         // why the last attempt at the entry came to no outcome
 	reported  chan struct{} // closed and replaced with each report
 }
@@ -111,7 +112,7 @@ func (u *unit) remove(ctx context.Context, r record) error {
 		return err
 	}
 	clear(u.repairs)
-	if err := u.amend(r.Entry.Stamp, func(r *record) { r.Outcome, r.Previous = applied, nil }); err != nil {
+	if err := u.amend(r.Entry.Stamp, func(r *record) { r.Outcome, r.Previous, r.Adopted = applied, nil, nil }); err != nil {
 		return err
 	}
 	u.emit(subjects.EventServiceRemoved, "", nil, "%s was removed", u.name)

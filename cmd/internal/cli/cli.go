@@ -3,15 +3,20 @@
 package cli
 
 import (
+	"bufio"
 	"context"
 	"fmt"
 	"os"
+	"strings"
 	"sync"
 
 	"github.com/spf13/cobra"
+	"golang.org/x/term"
 
 	"github.com/metacircular/mcp/cmd/internal/client"
 	"github.com/metacircular/mcp/cmd/internal/config"
+	"github.com/metacircular/mcp/cmd/internal/program"
+	"github.com/metacircular/mcp/subjects"
 	"github.com/metacircular/mcp/subjects/tomlfile"
 )
 
@@ -19,6 +24,8 @@ import (
 type app struct {
 	configPath string
 	json       bool
+	direct     bool
+	node       string
 	profile    func() (*config.Profile, error)
 }
 
@@ -32,8 +39,18 @@ func Root() *cobra.Command {
 	})
 	root := &cobra.Command{Use: "mcp", Short: "Run services on your own machines"}
 	root.PersistentFlags().StringVar(&a.configPath, "config", "", "profile (default: $MCP_CONFIG, then ~/.config/mcp/mcp.toml)")
-	root.AddCommand(a.deployCommand(), a.undeployCommand(), a.psCommand(), a.statusCommand(),
-		a.nodeCommand(), a.edgeCommand(), a.contextCommand(), a.devCommand())
+	group := func(title string, commands ...*cobra.Command) {
+		root.AddGroup(&cobra.Group{ID: title, Title: title + ":"})
+		for _, cmd := range commands {
+			cmd.GroupID = title
+			root.AddCommand(cmd)
+		}
+	}
+	group("Change services", a.deployCommand(), a.syncCommand(), a.startCommand(), a.stopCommand(), a.restartCommand(), a.undeployCommand(), a.purgeCommand(), a.adoptCommand())
+	group("Look at services", a.listCommand(), a.psCommand(), a.statusCommand(), a.showCommand(), a.logsCommand())
+	group("Work in a service", a.execCommand(), a.pushCommand(), a.pullCommand())
+	group("Write definitions", a.editCommand(), a.validateCommand())
+	group("Run the fleet", a.nodeCommand(), a.edgeCommand(), a.routeCommand(), a.userCommand(), a.contextCommand(), a.devCommand())
 	return root
 }
 
@@ -60,5 +77,44 @@ func (a *app) connected(ctx context.Context, do func(*client.Client) error) erro
 		return err
 	}
 	defer c.Close()
-	return do(c)
+	if err := do(c); err != nil {
+		return err
+	}
+	client.Refresh(ctx, c, p)
+	return nil
+}
+
+// ask makes one call to the master.
+func ask[Req, Rep any](ctx context.Context, a *app, call subjects.Call[Req, Rep], req Req) (rep Rep, err error) {
+	err = a.connected(ctx, func(c *client.Client) (err error) {
+		rep, err = client.Call(ctx, c, call, req)
+		return err
+	})
+	return rep, err
+}
+
+func warn(format string, args ...any) {
+	fmt.Fprintln(os.Stderr, "warning:", program.Printable(fmt.Sprintf(format, args...)))
+}
+
+func isTerminal(f *os.File) bool { return term.IsTerminal(int(f.Fd())) }
+
+// prompt asks a question and returns the answer in lower case. An interrupt or the end of input is no answer.
+func prompt(ctx context.Context, question string) (answer string, ok bool) {
+	fmt.Fprint(os.Stderr, question)
+	lines := make(chan string, 1)
+	go func() { // ends with a line, or with the program
+		defer close(lines)
+		if input := bufio.NewScanner(os.Stdin); input.Scan() {
+			lines <- input.Text()
+		}
+	}()
+	select {
+	case answer, ok = <-lines:
+	case <-ctx.Done():
+	}
+	if !ok || !isTerminal(os.Stdin) {
+		fmt.Fprintln(os.Stderr)
+	}
+	return strings.ToLower(strings.TrimSpace(answer)), ok
 }

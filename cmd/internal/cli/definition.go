@@ -1,11 +1,9 @@
 package cli
 
 import (
-	"errors"
+	"fmt"
 	"io"
-	"io/fs"
 	"os"
-	"path/filepath"
 	"strings"
 
 	"github.com/metacircular/mcp/cmd/internal/program"
@@ -36,27 +34,6 @@ func parseName(text string) (string, error) {
 	return text, nil
 }
 
-// definitionPath returns where the services directory has a service.
-func (a *app) definitionPath(service string) (string, error) {
-	p, err := a.profile()
-	if err != nil {
-		return "", err
-	}
-	return filepath.Join(p.Services.Dir, service+".toml"), nil
-}
-
-// loadNamed reads a service from the services directory.
-func (a *app) loadNamed(service string) (*spec.Service, error) {
-	path, err := a.definitionPath(service)
-	if err != nil {
-		return nil, err
-	}
-	if _, err := os.Stat(path); errors.Is(err, fs.ErrNotExist) {
-		return nil, program.Usagef("there is no %s; write it, or name a file with -f", path)
-	}
-	return loadFile(path, service)
-}
-
 // loadFile reads a definition; "-" is stdin. Unless service is empty, it must be that service's.
 func loadFile(path, service string) (*spec.Service, error) {
 	var data []byte
@@ -70,18 +47,16 @@ func loadFile(path, service string) (*spec.Service, error) {
 	if err != nil {
 		return nil, program.Usagef("%v", err)
 	}
-	return parseDefinition(path, data, service)
+	def, notices, err := parseDefinition(path, data, service)
+	printNotices(notices)
+	return def, err
 }
 
-func parseDefinition(path string, data []byte, service string) (*spec.Service, error) {
+func parseDefinition(path string, data []byte, service string) (*spec.Service, []tomlfile.Problem, error) {
 	def, notices, err := spec.Parse(path, data)
-	if err != nil {
-		return nil, err
+	if err == nil && service != "" && def.Name != service {
+		return nil, nil, tomlfile.Problems{{File: path, Line: tomlfile.Line(data, "name"), Key: "name",
+			Message: fmt.Sprintf("is %q, but the service is %q; the two must agree", def.Name, service)}}
 	}
-	if service != "" && def.Name != service {
-		return nil, tomlfile.Problems{{File: path, Line: tomlfile.Line(data, "name"), Key: "name",
-			Message: "is \"" + def.Name + "\", but the service is \"" + service + "\"; the two must agree"}}
-	}
-	printNotices(notices)
-	return def, nil
+	return def, notices, err
 }

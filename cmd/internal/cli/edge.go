@@ -2,6 +2,7 @@ package cli
 
 import (
 	"cmp"
+	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -15,6 +16,7 @@ var edgeTable = table[subjects.Edge]{
 		return []any{cmp.Or(e.URL, config.Join(e.Hostname, e.Port)), e.Mode, e.Service, e.EdgeNode, backendOf(e), expiry(e.CertExpires)}
 	},
 	note:  func(e subjects.Edge) string { return noteOn(e.Hostname+" on "+e.EdgeNode, e.Problem) },
+	node:  func(e subjects.Edge) string { return e.EdgeNode },
 	empty: "There are no public routes.",
 }
 
@@ -27,6 +29,27 @@ func backendOf(e subjects.Edge) string {
 
 func (a *app) edgeCommand() *cobra.Command {
 	cmd := &cobra.Command{Use: "edge", Short: "Look after public routes", Example: "  mcp edge list"}
-	cmd.AddCommand(listing(a, &cobra.Command{Use: "list", Aliases: []string{"ls"}, Short: "List the public routes of every edge", Example: "  mcp edge list"}, subjects.EdgeList, edgeTable))
+	cmd.AddCommand(
+		listing(a, &cobra.Command{Use: "list", Aliases: []string{"ls"}, Short: "List the public routes of every edge", Example: "  mcp edge list"}, subjects.EdgeList, edgeTable),
+		listing(a, &cobra.Command{Use: "status", Short: "Try each public route now, and show the path that it takes", Example: "  mcp edge status"}, subjects.EdgeStatus, edgeStatusTable),
+		a.addRouteCommand(false, &cobra.Command{Use: "setup HOSTNAME", Short: "Serve, in public, something that mcp does not run",
+			Example: "  mcp edge setup nas.example.com --node vps --backend-hostname nas.internal --backend-port 5001"}),
+		a.removeRouteCommand("  mcp edge remove nas.example.com"))
 	return cmd
+}
+
+var edgeStatusTable = table[subjects.Edge]{
+	header: "URL SERVICE EDGE STATUS PATH CERT-EXPIRES",
+	row: func(e subjects.Edge) []any {
+		var paths []string
+		for _, p := range e.Paths {
+			paths = append(paths, strings.TrimSpace(p.To+": "+cmp.Or(p.Kind, "none")+" "+p.Address))
+		}
+		status := "ok"
+		if e.Problem != "" {
+			status = "FAILED"
+		}
+		return []any{cmp.Or(e.URL, config.Join(e.Hostname, e.Port)), e.Service, e.EdgeNode, status, strings.Join(paths, ", "), expiry(e.CertExpires)}
+	},
+	note: edgeTable.note, node: edgeTable.node, empty: edgeTable.empty,
 }

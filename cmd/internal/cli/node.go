@@ -14,7 +14,7 @@ import (
 )
 
 var nodeTable = table[subjects.Node]{
-	header: "NAME ROLE ADDRESS ARCH STATUS CONTAINERS SERVICES LOAD MEMORY DISK HEARTBEAT",
+	header: "NAME ROLE ADDRESS ARCH STATUS CONTAINERS SERVICES LOAD MEMORY DISK HEARTBEAT VIA",
 	row: func(n subjects.Node) []any {
 		role, load := n.Role, ""
 		if n.Edge && role != subjects.RoleEdge {
@@ -24,7 +24,7 @@ var nodeTable = table[subjects.Node]{
 			load = fmt.Sprintf("%.2f", n.Usage.Load)
 		}
 		return []any{n.Name, role, n.Address, n.Arch, n.Status, n.Containers, n.Services, load,
-			used(n.Usage.MemoryAvailable, n.Usage.MemoryTotal), used(n.Usage.DiskFree, n.Usage.DiskTotal), ago(n.LastHeartbeat)}
+			used(n.Usage.MemoryAvailable, n.Usage.MemoryTotal), used(n.Usage.DiskFree, n.Usage.DiskTotal), ago(n.LastHeartbeat), n.Via}
 	},
 	note:  func(n subjects.Node) string { return noteOn(n.Name, n.Reason) },
 	empty: "There are no nodes. Add one with: mcp node add NAME --role worker",
@@ -57,6 +57,7 @@ func (a *app) nodeAddCommand() *cobra.Command {
 			if req.TTLSeconds = int(math.Ceil(ttl.Seconds())); ttl <= 0 {
 				return program.Usagef("--ttl must be above zero")
 			}
+			a.outdate()
 			return a.connected(cmd.Context(), func(c *client.Client) error {
 				rep, err := client.Call(cmd.Context(), c, subjects.NodeAdd, req)
 				if err != nil {
@@ -81,14 +82,28 @@ func (a *app) nodeRemoveCommand() *cobra.Command {
 	var req subjects.NodeRemoveRequest
 	cmd := &cobra.Command{
 		Use: "remove NAME", Aliases: []string{"rm"}, Short: "Cut a node off and forget it", Args: cobra.ExactArgs(1),
-		Example: "  mcp node remove rift",
+		Example: "  mcp node remove rift", ValidArgsFunction: firstArg(a.completeNodes),
 		RunE: func(cmd *cobra.Command, args []string) (err error) {
 			if req.Name, err = parseName(args[0]); err != nil {
 				return err
 			}
-			return a.connected(cmd.Context(), func(c *client.Client) error { return change(cmd.Context(), a, c, subjects.NodeRemove, "", req) })
+			a.outdate()
+			return changeFleet(cmd.Context(), a, subjects.NodeRemove, req)
 		},
 	}
 	cmd.Flags().BoolVar(&req.Force, "force", false, "remove it even if it has services, which are undeployed")
 	return a.reporting(cmd)
+}
+
+// remember keeps a node list for --direct, and outdate has it fetched again.
+func (a *app) remember(nodes []subjects.Node) {
+	if p, err := a.profile(); err == nil {
+		client.Remember(p, nodes)
+	}
+}
+
+func (a *app) outdate() {
+	if p, err := a.profile(); err == nil {
+		client.Outdate(p)
+	}
 }

@@ -7,12 +7,12 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"slices"
 	"strings"
 	"text/tabwriter"
 	"time"
 
 	"github.com/spf13/cobra"
-	"golang.org/x/term"
 
 	"github.com/metacircular/mcp/bus"
 	"github.com/metacircular/mcp/cmd/internal/client"
@@ -35,6 +35,8 @@ type table[T any] struct {
 	empty string
 	// note says what is wrong with an item, below the table.
 	note func(T) string
+	// node is what --node selects by.
+	node func(T) string
 }
 
 func (t table[T]) print(items []T) {
@@ -73,15 +75,24 @@ func noteOn(subject, reason string) string {
 
 // listing makes cmd print a list from the master.
 func listing[T any](a *app, cmd *cobra.Command, call subjects.Call[subjects.PageRequest, subjects.Page[T]], t table[T]) *cobra.Command {
-	cmd.Args = cobra.NoArgs
+	cmd.Args, cmd.ValidArgsFunction = cobra.NoArgs, cobra.NoFileCompletions
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		return a.connected(cmd.Context(), func(c *client.Client) error {
 			items, err := client.List(cmd.Context(), c, call)
 			if err != nil {
 				return err
 			}
+			if t.node != nil && a.node != "" {
+				items = slices.DeleteFunc(items, func(item T) bool { return t.node(item) != a.node })
+			}
+			if nodes, ok := any(items).([]subjects.Node); ok {
+				a.remember(nodes)
+			}
 			return show(a, items, t.print)
 		})
+	}
+	if t.node != nil {
+		a.withNode(cmd, "n", "only this node's")
 	}
 	return a.reporting(cmd)
 }
@@ -95,23 +106,46 @@ func show[T any](a *app, v T, text func(T)) error {
 	return nil
 }
 
-// change makes a call that has steps, and shows each as it ends.
-func change[Req any](ctx context.Context, a *app, c *client.Client, call subjects.Call[Req, subjects.Result], service string, req Req) error {
+// change makes a call that has steps, on each connection in turn, and shows each step as it ends.
+func change[Req any](ctx context.Context, a *app, call subjects.Call[Req, subjects.Result], service string, req Req, clients ...*client.Client) (all subjects.Result, err error) {
+	for i := 0; i < len(clients) && err == nil; i++ {
+		var result subjects.Result
+		result, err = client.Call(a.showingSteps(ctx, service), clients[i], call, req)
+		result.Nodes, result.Steps = append(all.Nodes, result.Nodes...), append(all.Steps, result.Steps...)
+		all = result
+	}
+	if ctx.Err() != nil {
+		err = errInterrupted
+	}
+	if a.json {
+		return all, cmp.Or(err, printJSON(withError(all, err)))
+	}
+	printURLs(all)
+	return all, err
+}
+
+func printURLs(result subjects.Result) {
+	for _, url := range result.URLs {
+		fmt.Println("  " + oneLine(url))
+	}
+}
+
+var errInterrupted = errors.New("interrupted; the change goes on without you, so see mcp status")
+
+// changeFleet makes a change that is about no service.
+func changeFleet[Req any](ctx context.Context, a *app, call subjects.Call[Req, subjects.Result], req Req) error {
+	return a.connected(ctx, func(c *client.Client) error {
+		_, err := change(ctx, a, call, "", req, c)
+		return err
+	})
+}
+
+func (a *app) showingSteps(ctx context.Context, service string) context.Context {
 	steps := os.Stdout
 	if a.json {
 		steps = os.Stderr
 	}
-	result, err := client.Call(bus.OnStep(ctx, func(s subjects.Step) { printStep(steps, service, s) }), c, call, req)
-	if ctx.Err() != nil {
-		err = errors.New("interrupted; the change goes on without you, so see mcp status")
-	}
-	if a.json {
-		return cmp.Or(err, printJSON(withError(result, err)))
-	}
-	for _, url := range result.URLs {
-		fmt.Println("  " + oneLine(url))
-	}
-	return err
+	return bus.OnStep(ctx, func(s subjects.Step) { printStep(steps, service, s) })
 }
 
 // A resultJSON is a Result as the bus has it.
@@ -131,7 +165,7 @@ var stepColours = map[string]int{subjects.StepOK: 32, subjects.StepWarning: 33, 
 
 func printStep(w *os.File, service string, s subjects.Step) {
 	status := s.Status
-	if colour, ok := stepColours[status]; ok && term.IsTerminal(int(w.Fd())) && os.Getenv("NO_COLOR") == "" {
+	if colour, ok := stepColours[status]; ok && isTerminal(w) && os.Getenv("NO_COLOR") == "" {
 		status = fmt.Sprintf("\x1b[%dm%s\x1b[0m", colour, status)
 	}
 	switch {

@@ -1,8 +1,13 @@
 package cli
 
 import (
+	"cmp"
+	"context"
 	"errors"
 	"fmt"
+	"slices"
+	"strconv"
+	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -20,7 +25,24 @@ var instanceTable = table[subjects.Instance]{
 }
 
 func (a *app) psCommand() *cobra.Command {
-	return listing(a, &cobra.Command{Use: "ps", Short: "List instances, as their nodes last saw them", Example: "  mcp ps\n  mcp ps --json"}, subjects.PS, instanceTable)
+	return a.directly(a.reporting(&cobra.Command{
+		Use: "ps", Short: "List instances, as their nodes last saw them", Args: cobra.NoArgs, ValidArgsFunction: cobra.NoFileCompletions,
+		Example: "  mcp ps\n  mcp ps --json\n  mcp ps --direct -n rift",
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			return a.reach(cmd.Context(), "", func(clients []*client.Client) error {
+				all := []subjects.Instance{}
+				for _, c := range clients {
+					some, err := client.List(cmd.Context(), c, subjects.PS)
+					if err != nil {
+						return err
+					}
+					all = append(all, slices.DeleteFunc(some, func(i subjects.Instance) bool { return a.node != "" && i.Node != a.node })...)
+				}
+				slices.SortStableFunc(all, func(a, b subjects.Instance) int { return strings.Compare(a.Service, b.Service) })
+				return show(a, all, instanceTable.print)
+			})
+		},
+	}), "n", "only this node's instances")
 }
 
 type fleetStatus struct {
@@ -31,8 +53,12 @@ type fleetStatus struct {
 
 func (a *app) statusCommand() *cobra.Command {
 	return a.reporting(&cobra.Command{
-		Use: "status", Short: "Show nodes, instances and unfinished work", Args: cobra.NoArgs, Example: "  mcp status",
-		RunE: func(cmd *cobra.Command, _ []string) error {
+		Use: "status [SERVICE]", Short: "Show nodes, instances and unfinished work, or all about one service", Args: cobra.MaximumNArgs(1),
+		Example: "  mcp status\n  mcp status notes", ValidArgsFunction: firstArg(a.completeServices),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			if len(args) == 1 {
+				return a.serviceStatus(cmd.Context(), args[0])
+			}
 			return a.connected(cmd.Context(), func(c *client.Client) error {
 				var s fleetStatus
 				var errs [3]error
@@ -42,6 +68,7 @@ func (a *app) statusCommand() *cobra.Command {
 				if err := errors.Join(errs[:]...); err != nil {
 					return err
 				}
+				a.remember(s.Nodes)
 				return show(a, s, printFleetStatus)
 			})
 		},
@@ -62,4 +89,69 @@ func printAttention(notices []subjects.Notice) {
 	for _, n := range notices {
 		fmt.Printf("  %s: %s\n", n.Kind, oneLine(n.Message))
 	}
+}
+
+func (a *app) serviceStatus(ctx context.Context, name string) error {
+	if _, err := parseName(name); err != nil {
+		return err
+	}
+	s, err := ask(ctx, a, subjects.Status, subjects.ServiceRequest{Service: name})
+	path, _ := a.definitionPath(name)
+	row := besideFile(s.Service, definitionFile{service: name, path: path})
+	if subjects.CodeOf(err) == subjects.CodeNotFound && row.File != "" {
+		return fmt.Errorf("%s has a file, and has never been deployed; run: mcp deploy %[1]s", name)
+	} else if err != nil {
+		return err
+	}
+	if drift := row.fileDrift(); drift != "" {
+		s.Drift = append(s.Drift, drift)
+	}
+	return show(a, s, printServiceStatus)
+}
+
+func printServiceStatus(s subjects.ServiceStatus) {
+	field := func(name, value string) {
+		if value != "" {
+			fmt.Printf("%-11s%s\n", name+":", oneLine(value))
+		}
+	}
+	field("service", s.Service.Name)
+	field("comment", s.Service.Comment)
+	if s.Service.Revision > 0 {
+		field("revision", strconv.Itoa(s.Service.Revision))
+	}
+	field("wanted", s.Service.Wanted)
+	field("observed", s.Service.Observed)
+	field("placement", s.Placement)
+	field("data on", s.DataNode)
+	field("under way", s.Change)
+	field("failed", s.Failure)
+	for _, drift := range s.Drift {
+		field("drift", drift)
+	}
+	if len(s.Instances) > 0 {
+		fmt.Println()
+		componentTable.print(s.Instances)
+	}
+	if len(s.Routes) > 0 {
+		fmt.Println()
+		routeTable.print(s.Routes)
+	}
+	if len(s.Events) > 0 {
+		fmt.Println()
+		eventTable.print(s.Events)
+	}
+}
+
+var componentTable = table[subjects.Instance]{
+	header: "COMPONENT NODE STATE VERSION STARTED RESTARTS SEEN",
+	row: func(i subjects.Instance) []any {
+		return []any{i.Component, i.Node, i.State, i.Version, ago(i.Started), i.Restarts, ago(i.Observed)}
+	},
+	note: instanceTable.note,
+}
+
+var eventTable = table[subjects.Event]{
+	header: "WHEN EVENT BY MESSAGE",
+	row:    func(e subjects.Event) []any { return []any{ago(&e.Time), e.Kind, cmp.Or(e.Actor, e.Source), e.Message} },
 }

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
+	"time"
 
 	"github.com/nats-io/jwt/v2"
 	"github.com/nats-io/nats.go"
@@ -21,6 +22,8 @@ import (
 type Client struct {
 	*nats.Conn
 	User string
+	// Node is the node at the other end of a direct connection.
+	Node string
 }
 
 // Dial connects to the first of the master's addresses that works.
@@ -30,7 +33,7 @@ func Dial(ctx context.Context, p *config.Profile) (*Client, error) {
 		return nil, err
 	}
 	nc, err := bus.Dial(ctx, p.Master.All(), bus.MasterTLS(ca), nats.UserCredentials(p.Auth.Credentials))
-	return &Client{nc, user}, err
+	return &Client{Conn: nc, User: user}, err
 }
 
 // Identity returns a profile's user and the root that it trusts.
@@ -66,4 +69,28 @@ func Call[Req, Rep any](ctx context.Context, c *Client, call subjects.Call[Req, 
 // List gathers a list.
 func List[T any](ctx context.Context, c *Client, call subjects.Call[subjects.PageRequest, subjects.Page[T]]) ([]T, error) {
 	return bus.RequestAll(ctx, c.Conn, call, c.User)
+}
+
+// Open asks for streams, with a request whose StreamRequest is at stream, and connects to them.
+func Open[Req any](ctx context.Context, c *Client, call subjects.Call[Req, subjects.Opened], req *Req, stream *subjects.StreamRequest) (subjects.Opened, []*bus.Stream, error) {
+	stream.Stream = bus.NewStreamID()
+	opened, err := Call(ctx, c, call, *req)
+	if err != nil {
+		return opened, nil, err
+	}
+	var streams []*bus.Stream
+	for _, node := range opened.Nodes {
+		s, err := bus.OpenStream(ctx, c.Conn, node, c.User, stream.Stream)
+		if err != nil { // the connection has gone, and that ends the others
+			return opened, nil, err
+		}
+		streams = append(streams, s)
+	}
+	return opened, streams, nil
+}
+
+// Close sends what is waiting, such as the end of a stream, and hangs up.
+func (c *Client) Close() {
+	_ = c.FlushTimeout(time.Second) // the other side notices silence too
+	c.Conn.Close()
 }

@@ -26,6 +26,12 @@ const (
 	NodePort   = 9444
 )
 
+// Websocket starts an address at which the master speaks WebSocket.
+const Websocket = "wss://"
+
+// IsWebsocket reports whether an address starts so.
+func IsWebsocket(address string) bool { return strings.HasPrefix(address, Websocket) }
+
 // A Log is the [log] table.
 type Log struct {
 	Level slog.Level `toml:"level"`
@@ -146,7 +152,12 @@ func (f *file) obsolete(why string, keys ...string) {
 }
 
 func (f *file) endpoint(table string, e Endpoint) {
-	check := func(key, address string) { f.check(key, bus.CheckAddress(strings.TrimPrefix(address, "wss://"))) }
+	check := func(key, address string) {
+		if table == "master" || table == "server" {
+			address = strings.TrimPrefix(address, Websocket)
+		}
+		f.check(key, bus.CheckAddress(address))
+	}
 	if e.Address != "" {
 		check(table+".address", e.Address)
 	}

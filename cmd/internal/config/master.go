@@ -3,7 +3,9 @@ package config
 import (
 	"cmp"
 	"fmt"
+	"net/netip"
 	"path/filepath"
+	"slices"
 	"strings"
 	"time"
 
@@ -29,6 +31,7 @@ type Master struct {
 	} `toml:"server"`
 	Edge struct {
 		AllowedDomains []string `toml:"allowed_domains"`
+		BackendCIDRs   []string `toml:"backend_cidrs"`
 	} `toml:"edge"`
 	Registration struct {
 		AllowedAgents []string `toml:"allowed_agents"`
@@ -62,6 +65,8 @@ type Master struct {
 		ServiceTokenPath string `toml:"service_token_path"`
 		CACert           string `toml:"ca_cert"`
 	} `toml:"master" older:"true"`
+
+	backends []netip.Prefix
 }
 
 type mcias struct {
@@ -88,6 +93,9 @@ func LoadMaster(path string) (*Master, []tomlfile.Problem, error) {
 	c.upgrade(f)
 	c.completeServer(f)
 	c.completeNames(f)
+	if c.backends = f.cidrs("edge.backend_cidrs", c.Edge.BackendCIDRs); len(c.backends) == 0 {
+		c.backends = f.cidrs("", privateCIDRs)
+	}
 	if c.Registration.MaxNodes < 1 {
 		f.Add("registration.max_nodes", "must be at least 1")
 	}
@@ -127,20 +135,27 @@ func (c *Master) completeServer(f *file) {
 		}
 	}
 	for i, address := range s.LeafAddresses {
-		f.check(fmt.Sprintf("server.leaf_addresses[%d]", i), bus.CheckAddress(strings.TrimPrefix(address, "wss://")))
+		f.check(fmt.Sprintf("server.leaf_addresses[%d]", i), bus.CheckAddress(strings.TrimPrefix(address, Websocket)))
 	}
 	_, leafPort := Split(s.LeafAddr)
 	_, websocketPort := Split(s.WebsocketAddr)
-	if len(s.LeafAddresses) == 0 {
-		var websockets []string
-		for _, address := range s.All() {
-			host, port := Split(address)
-			s.LeafAddresses = append(s.LeafAddresses, Join(host, cmp.Or(leafPort, port+1)))
-			if websocketPort != 0 {
-				websockets = append(websockets, "wss://"+Join(host, websocketPort))
-			}
+	var leaves []string
+	listed := slices.ContainsFunc(s.All(), IsWebsocket)
+	for _, address := range s.All() {
+		host, port := Split(address)
+		if IsWebsocket(address) {
+			leaves = append(leaves, address)
+			continue
 		}
-		s.LeafAddresses = bus.Addresses("", append(s.LeafAddresses, websockets...)...)
+		if leaves = append(leaves, Join(host, cmp.Or(leafPort, port+1))); websocketPort != 0 && !listed {
+			s.Addresses = append(s.Addresses, Websocket+Join(host, websocketPort))
+		}
+	}
+	if len(s.LeafAddresses) == 0 {
+		s.LeafAddresses = bus.Addresses("", append(leaves, slices.DeleteFunc(s.All(), func(a string) bool { return !IsWebsocket(a) })...)...)
+	}
+	if listed && s.WebsocketAddr == "" {
+		f.Add("server.websocket_addr", "is required, since an address starts with wss://")
 	}
 	if host, port := Split(s.Addr); s.LeafAddr == "" {
 		s.LeafAddr = Join(host, port+1)
@@ -166,7 +181,7 @@ func (c *Master) Config() master.Config {
 	cfg := master.Config{
 		Dir: c.Server.Dir, Addr: c.Server.Addr, LeafAddr: c.Server.LeafAddr, WebsocketAddr: c.Server.WebsocketAddr,
 		Addresses: c.Server.All(), LeafAddresses: c.Server.LeafAddresses,
-		Zone: c.DNS.Zone, AllowedDomains: c.Edge.AllowedDomains,
+		Zone: c.DNS.Zone, AllowedDomains: c.Edge.AllowedDomains, BackendCIDRs: c.backends, ConfineNodes: len(c.Edge.BackendCIDRs) > 0,
 		AllowedNodes: c.Registration.AllowedAgents, MaxNodes: c.Registration.MaxNodes,
 		DeployTimeout: time.Duration(c.Timeouts.Deploy), EdgeTimeout: time.Duration(c.Timeouts.EdgeRoute),
 		HealthTimeout: time.Duration(c.Timeouts.HealthCheck), UndeployTimeout: time.Duration(c.Timeouts.Undeploy),

@@ -8,6 +8,7 @@ import (
 	"net"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"github.com/google/renameio/v2"
@@ -40,7 +41,7 @@ func (m Master) Init() (kept bool, err error) {
 	if m.Addresses, err = addresses("--address", m.Addresses, config.MasterPort); err != nil {
 		return false, err
 	}
-	_, port := config.Split(m.Addresses[0])
+	port := cmp.Or(m.port(false), config.MasterPort)
 	m.Listen = withPort(cmp.Or(m.Listen, config.Join("", port)), port)
 	if err := config.CheckListen(m.Listen); err != nil {
 		return false, program.Usagef("--listen: %v", err)
@@ -69,10 +70,21 @@ func (m Master) Init() (kept bool, err error) {
 	return false, renameio.WriteFile(m.ConfigPath(), []byte(m.configText()), 0o644)
 }
 
+// port returns that of the first address that is WebSocket, or that is not.
+func (m Master) port(websocket bool) (port int) {
+	if i := slices.IndexFunc(m.Addresses, func(a string) bool { return config.IsWebsocket(a) == websocket }); i >= 0 {
+		_, port = config.Split(strings.TrimPrefix(m.Addresses[i], config.Websocket))
+	}
+	return port
+}
+
 func (m Master) configText() string {
 	leaf := ""
 	if m.LeafListen != "" {
 		leaf = "leaf_addr = " + quote(m.LeafListen) + "\n"
+	}
+	if host, _ := config.Split(m.Listen); m.port(true) != 0 {
+		leaf += "websocket_addr = " + quote(config.Join(host, m.port(true))) + "\n"
 	}
 	return fmt.Sprintf(`[server]
 # Operators and joins come to addr; agents link to the next port up.
@@ -92,11 +104,15 @@ max_nodes = 16
 func addresses(flag string, given []string, port int) ([]string, error) {
 	var all []string
 	for _, address := range given {
-		address = withPort(strings.ToLower(address), port)
+		address, scheme, port := strings.ToLower(address), "", port
+		if config.IsWebsocket(address) && port == config.MasterPort {
+			address, scheme, port = strings.Trim(address[len(config.Websocket):], "/"), config.Websocket, spec.HTTPSPort
+		}
+		address = withPort(address, port)
 		if err := bus.CheckAddress(address); err != nil {
 			return nil, program.Usagef("%s: %v", flag, err)
 		}
-		all = append(all, address)
+		all = append(all, scheme+address)
 	}
 	return bus.Addresses("", all...), nil
 }

@@ -49,9 +49,11 @@ certificate = %q
 [services]
 dir = %q
 `, c.User, endpoint(masters), config.CAFile, config.CredentialsFile, config.CertificateFile, config.ServicesDir)
-	return errors.Join(
+	if c.Certificate != "" { // only an admin has one
+		err = renameio.WriteFile(filepath.Join(dir, config.CertificateFile), append([]byte(c.Certificate), u.key...), 0o600)
+	}
+	return errors.Join(err,
 		renameio.WriteFile(filepath.Join(dir, config.CredentialsFile), credentials, 0o600),
-		renameio.WriteFile(filepath.Join(dir, config.CertificateFile), append([]byte(c.Certificate), u.key...), 0o600),
 		renameio.WriteFile(filepath.Join(dir, config.CAFile), []byte(c.CA), 0o644),
 		renameio.WriteFile(filepath.Join(dir, config.ProfileFile), []byte(profile), 0o644))
 }

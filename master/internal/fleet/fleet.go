@@ -23,8 +23,8 @@ const startGrace = 4 * time.Second
 
 // Config is the fleet's part of the master's configuration.
 type Config struct {
-	// Addresses and Leaves go into join tokens.
-	Addresses, Leaves []string
+	// JoinAddresses and Leaves go into join tokens.
+	JoinAddresses, Leaves []string
 	// Allowed are the names that may be added; empty allows any.
 	Allowed  []string
 	MaxNodes int
@@ -32,6 +32,8 @@ type Config struct {
 	Known []Known
 	// ProbeTimeout is how long a silent node has to answer a probe.
 	ProbeTimeout time.Duration
+	// Rules has the configuration that every node is told.
+	Rules subjects.Fleet
 }
 
 // A Known is a node that the configuration names in advance.
@@ -54,7 +56,8 @@ type Fleet struct {
 	watchers   sync.WaitGroup
 	heartbeats *nats.Subscription
 
-	members sync.Mutex // held while a node is added, joins, registers or is removed
+	rostering sync.Mutex // held while the roster is derived, so that an older one never wins
+	members   sync.Mutex // held while a node is added, joins, registers or is removed
 
 	mu      sync.Mutex
 	nodes   map[string]*watcher
@@ -71,7 +74,7 @@ func Start(cfg Config, st *state.State, hub *bus.Hub, authority *ca.CA, log *slo
 		return nil, err
 	}
 	f.started = time.Now()
-	f.updateRoster()
+	f.UpdateRoster()
 	for _, n := range st.Nodes.All() {
 		if n.Registration != nil {
 			f.watch(n.Name)

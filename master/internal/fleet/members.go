@@ -3,9 +3,6 @@ package fleet
 import (
 	"cmp"
 	"context"
-	"crypto/sha256"
-	"encoding/hex"
-	"encoding/json"
 	"fmt"
 	"slices"
 	"strings"
@@ -55,7 +52,7 @@ func (f *Fleet) Add(ctx context.Context, req subjects.NodeAddRequest) (rep subje
 	}
 	f.state.Emit(subjects.Event{Kind: subjects.EventNodeAdded, Node: node.Name, Actor: bus.Caller(ctx),
 		Message: fmt.Sprintf("node %s may join with the role %s", node.Name, node.Role)})
-	token := bus.Token{Node: node.Name, Role: node.Role, Addresses: f.cfg.Addresses, Leaves: f.cfg.Leaves,
+	token := bus.Token{Node: node.Name, Role: node.Role, Addresses: f.cfg.JoinAddresses, Leaves: f.cfg.Leaves,
 		CA: bus.Fingerprint(f.ca.Root), Expires: expires.Unix(), Seed: seed}
 	return subjects.NodeAddReply{Token: token.Encode(), Role: node.Role, Expires: expires}, nil
 }
@@ -151,7 +148,7 @@ func (f *Fleet) Register(ctx context.Context, reg subjects.Registration) (none s
 	if err := f.state.Nodes.Update(name, func(n *state.Node) error { n.Registration = &reg; return nil }); err != nil {
 		return none, err
 	}
-	f.updateRoster()
+	f.UpdateRoster()
 	f.watch(name)
 	f.Resync(name)
 	return none, nil
@@ -179,7 +176,7 @@ func (f *Fleet) Remove(name, actor string) error {
 	if err := f.forget(name); err != nil {
 		return err
 	}
-	f.updateRoster()
+	f.UpdateRoster()
 	f.state.Emit(subjects.Event{Kind: subjects.EventNodeRemoved, Node: name, Actor: actor, Message: "node " + name + " was removed"})
 	return nil
 }
@@ -197,26 +194,4 @@ func (f *Fleet) forget(name string) error {
 		return err
 	}
 	return f.state.Nodes.Delete(name)
-}
-
-// updateRoster derives what nodes know of each other, and has it sent to those that lack it.
-func (f *Fleet) updateRoster() {
-	var roster subjects.Fleet
-	for _, n := range f.state.Nodes.All() {
-		if n.Registration != nil {
-			roster.Peers = append(roster.Peers, subjects.Peer{Name: n.Name, Key: n.Key, Edge: n.Edge, Addresses: n.Addresses()})
-		}
-	}
-	data, _ := json.Marshal(roster)
-	sum := sha256.Sum256(data)
-	roster.Version = hex.EncodeToString(sum[:8])
-
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	if roster.Version != f.roster.Version {
-		f.roster = roster
-		for _, w := range f.nodes {
-			w.needSync()
-		}
-	}
 }

@@ -3,6 +3,8 @@ package fleet
 import (
 	"context"
 	"fmt"
+	"slices"
+	"sync"
 
 	"github.com/metacircular/mcp/bus"
 	"github.com/metacircular/mcp/master/internal/state"
@@ -26,11 +28,13 @@ func (f *Fleet) Refresh(ctx context.Context, node string) error {
 
 // Introduce makes sure that nodes know the others, before they must trust them.
 func (f *Fleet) Introduce(ctx context.Context, nodes ...string) {
+	var syncing sync.WaitGroup
 	for _, node := range nodes {
 		if w := f.watcher(node); w != nil && w.snapshot().Connected() {
-			_ = f.catchUp(ctx, w) // the node's own watcher tries again and reports it
+			syncing.Go(func() { _ = f.catchUp(ctx, w) }) // the node's own watcher tries again and reports it
 		}
 	}
+	syncing.Wait()
 }
 
 // catchUp syncs a node if that is due, and reads its report if that has changed.
@@ -59,8 +63,10 @@ func (f *Fleet) sync(ctx context.Context, w *watcher) error {
 	f.mu.Lock()
 	roster := f.roster
 	f.mu.Unlock()
-	items = append(items, subjects.SyncItem{Fleet: &subjects.Fleet{Version: roster.Version}})
-	for _, peer := range roster.Peers {
+	peers := roster.Peers
+	roster.Peers = nil
+	items = append(items, subjects.SyncItem{Fleet: &roster})
+	for _, peer := range peers {
 		items = append(items, subjects.SyncItem{Peer: &peer})
 	}
 	if err := f.send(ctx, w.name, items); err != nil {
@@ -84,7 +90,7 @@ func missing(a state.Assignment, heads []subjects.Head) []subjects.SyncItem {
 	}
 	var items []subjects.SyncItem
 	for _, e := range a.Services {
-		if e.Generation > has[[2]string{subjects.KindService, e.Service}].Generation {
+		if old := has[[2]string{subjects.KindService, e.Service}]; e.Stamp != old && e.Follows(old) {
 			items = append(items, subjects.SyncItem{Service: &e})
 		}
 	}
@@ -170,4 +176,20 @@ func (f *Fleet) Held(service string) map[string]subjects.Observation {
 		}
 	}
 	return held
+}
+
+// Hosts returns the nodes that run a service or are about to: by the record, or by what they hold.
+func (f *Fleet) Hosts(service string) []string {
+	record, _ := f.state.Services.Get(service)
+	var nodes []string
+	for _, t := range record.Targets() {
+		nodes = append(nodes, t.Nodes...)
+	}
+	for node, o := range f.Held(service) {
+		if nodes = append(nodes, node); o.Tombstone {
+			nodes = slices.DeleteFunc(nodes, func(n string) bool { return n == node })
+		}
+	}
+	slices.Sort(nodes)
+	return slices.Compact(nodes)
 }

@@ -1,11 +1,11 @@
 package rollout
 
 import (
+	"cmp"
+	"context"
 	"fmt"
 	"maps"
-	"reflect"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/metacircular/mcp/master/internal/place"
@@ -15,42 +15,54 @@ import (
 )
 
 // admit checks a workload against the fleet, places it and records it as the
-// service's Next. Until that write, nothing has changed.
-func (ch *change) admit(action string, w subjects.Workload) error {
+// service's Next. Until those writes, nothing has changed.
+func (ch *change) admit(ctx context.Context, action string, w subjects.Workload, now present) error {
 	ch.admitting.Lock()
 	defer ch.admitting.Unlock()
-	nodes, err := ch.plan(w)
+	if err := cmp.Or(ch.checkPolicy(w.Definition), ch.checkOwners(claimsOf(w), ch.name)); err != nil {
+		return err
+	}
+	nodes, err := ch.place(w.Definition)
 	if err != nil {
+		return err
+	}
+	// If the change fails, what comes back must be what ran, not what the record had.
+	if err := ch.accept(ctx, now); err != nil && subjects.CodeOf(err) != subjects.CodeRefused {
 		return err
 	}
 	return ch.begin(action, w, nodes)
 }
 
+func (ch *change) target(action string, w subjects.Workload, nodes []string) *state.Target {
+	return &state.Target{ID: state.NewID(), Action: action, Actor: ch.actor, Time: time.Now().UTC(), Nodes: nodes, Workload: w}
+}
+
 // begin records a target as the service's Next.
 func (ch *change) begin(action string, w subjects.Workload, nodes []string) error {
-	next := &state.Target{ID: state.NewID(), Action: action, Actor: ch.actor, Time: time.Now().UTC(), Nodes: nodes, Workload: w}
-	if err := ch.write(func(s *state.Service) { s.Next = next }); err != nil {
+	if err := ch.write(func(s *state.Service) { s.Next = ch.target(action, w, nodes) }); err != nil {
 		return err
 	}
 	ch.emit(subjects.EventDeployStarted, "", fmt.Sprintf("%s of %s started", action, ch.name), map[string]string{"action": action})
 	return nil
 }
 
-// plan returns the nodes for a workload, or why it is refused.
-func (ch *change) plan(w subjects.Workload) ([]string, error) {
-	if err := checkSupported(w.Definition); err != nil {
-		return nil, err
+// checkPolicy refuses a definition whatever state the fleet is in.
+func (c *Coordinator) checkPolicy(def *spec.Service) error {
+	if err := def.CheckSupported(); err != nil {
+		return subjects.Errorf(subjects.CodeUnsupported, "%v; nothing was changed", err)
 	}
+	if err := checkNames(def, c.cfg.Zone, c.cfg.AllowedDomains); err != nil {
+		return subjects.Errorf(subjects.CodeRefused, "%v", err)
+	}
+	return nil
+}
+
+// place returns the nodes for a definition, or why there are none.
+func (ch *change) place(def *spec.Service) ([]string, error) {
 	others := slices.DeleteFunc(ch.state.Services.All(), func(s state.Service) bool { return s.Name == ch.name })
-	if err := checkNames(w.Definition, ch.cfg.Zone, ch.cfg.AllowedDomains); err != nil {
-		return nil, subjects.Errorf(subjects.CodeRefused, "%v", err)
-	}
-	if err := checkOwners(w, others); err != nil {
-		return nil, subjects.Errorf(subjects.CodeRefused, "%v", err)
-	}
-	nodes, err := place.Place(ch.placeRequest(w.Definition), ch.candidates(others))
+	nodes, err := place.Place(ch.placeRequest(def), ch.candidates(others))
 	if err == nil {
-		err = ch.checkEdges(w.Definition, nodes)
+		err = ch.checkEdges(def, nodes)
 	}
 	if err != nil {
 		return nil, subjects.Errorf(subjects.CodeRefused, "cannot place %s: %v", ch.name, err)
@@ -116,26 +128,4 @@ func (ch *change) checkEdges(def *spec.Service, nodes []string) error {
 		}
 	}
 	return nil
-}
-
-// checkSupported refuses the keys that parse but that this version cannot honour.
-func checkSupported(def *spec.Service) error {
-	unsupported := map[string]bool{
-		"replicas above 1": def.ReplicaCount() > 1,
-		"secrets":          len(def.Secrets) > 0,
-		"[build.images]":   len(def.Build.Images) > 0,
-		"[snapshot]":       !reflect.ValueOf(def.Snapshot).IsZero(),
-	}
-	for _, c := range def.Components {
-		unsupported["secrets"] = unsupported["secrets"] || len(c.Secrets) > 0
-	}
-	for _, r := range def.Routes() {
-		unsupported[`mode = "tcp"`] = unsupported[`mode = "tcp"`] || r.Mode == spec.ModeTCP
-		unsupported["redirect_from"] = unsupported["redirect_from"] || len(r.RedirectFrom) > 0
-	}
-	maps.DeleteFunc(unsupported, func(_ string, used bool) bool { return !used })
-	if len(unsupported) == 0 {
-		return nil
-	}
-	return subjects.Errorf(subjects.CodeUnsupported, "not supported yet: %s; nothing was changed", strings.Join(slices.Sorted(maps.Keys(unsupported)), ", "))
 }

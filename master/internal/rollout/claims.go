@@ -2,10 +2,10 @@ package rollout
 
 import (
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 
-	"github.com/metacircular/mcp/master/internal/state"
 	"github.com/metacircular/mcp/subjects"
 	"github.com/metacircular/mcp/subjects/spec"
 )
@@ -38,17 +38,42 @@ func checkPublicName(name, zone string, allowed []string) error {
 	return nil
 }
 
-// checkOwners refuses a hostname or tcp port that another service has.
-func checkOwners(w subjects.Workload, others []state.Service) error {
-	mine := claimsOf(w)
-	for _, other := range others {
+// checkOwners refuses claims that another than self has.
+func (c *Coordinator) checkOwners(mine claims, self string) error {
+	owners := c.owners(mine, self)
+	if len(owners) == 0 {
+		return nil
+	}
+	claim := slices.Min(slices.Collect(maps.Keys(owners)))
+	return subjects.Taken(claim, owners[claim])
+}
+
+// owners returns who else has each claim: a service, or "" for a manual route.
+// Self is a service's name or, for a manual route, "route " and its key.
+func (c *Coordinator) owners(mine claims, self string) map[string]string {
+	owners := map[string]string{}
+	for _, other := range c.state.Services.All() {
 		for _, t := range other.Targets() {
-			if what := mine.clash(claimsOf(t.Workload)); what != "" {
-				return fmt.Errorf("%s belongs to the service %s; undeploy that first, or choose another", what, other.Name)
+			for _, claim := range mine.clashes(claimsOf(t.Workload)) {
+				if other.Name != self {
+					owners[claim] = other.Name
+				}
 			}
 		}
 	}
-	return nil
+	for _, r := range c.state.EdgeRoutes.All() {
+		if r.Backend != nil && !r.Tombstone && routeOwner(r.Route) != self {
+			for _, claim := range mine.clashes(claimsOfRoute(r.Route)) {
+				owners[claim] = ""
+			}
+		}
+	}
+	return owners
+}
+
+func claimsOfRoute(r subjects.Route) (c claims) {
+	c.add(r)
+	return c
 }
 
 // claims are what a workload takes of the proxies, on its nodes and on the edges.
@@ -78,17 +103,21 @@ func (c *claims) add(r subjects.Route) {
 	}
 }
 
-// clash names something that both need, if there is anything.
-func (c claims) clash(other claims) string {
+// names lists what is taken whole.
+func (c claims) names() []string { return c.clashes(c) }
+
+// clashes names what both need.
+func (c claims) clashes(other claims) (both []string) {
 	for _, name := range c.hostnames {
 		if slices.Contains(other.hostnames, name) {
-			return "the hostname " + name
+			both = append(both, name)
 		}
 	}
 	for _, port := range c.ports {
 		if slices.Contains(other.tcpPorts, port) || slices.Contains(c.tcpPorts, port) && slices.Contains(other.ports, port) {
-			return fmt.Sprintf("port %d, which a tcp route takes whole,", port)
+			both = append(both, fmt.Sprintf("port %d", port))
 		}
 	}
-	return ""
+	slices.Sort(both)
+	return slices.Compact(both)
 }

@@ -57,13 +57,17 @@ func (c *Coordinator) change(ctx context.Context, name string, do func(*change) 
 	if err := spec.CheckName(name); err != nil {
 		return subjects.Result{}, subjects.Errorf(subjects.CodeInvalid, "%v", err)
 	}
+	return c.inTurn(ctx, name, subjects.Result{Service: name}, do)
+}
+
+func (c *Coordinator) inTurn(ctx context.Context, name string, result subjects.Result, do func(*change) error) (subjects.Result, error) {
 	c.fleet.Settled(ctx)
 	release, err := c.takeTurn(ctx, name)
 	if err != nil {
 		return subjects.Result{}, err
 	}
 	defer release()
-	ch := &change{Coordinator: c, name: name, actor: bus.Caller(ctx), result: subjects.Result{Service: name}}
+	ch := &change{Coordinator: c, name: name, actor: bus.Caller(ctx), result: result}
 	err = do(ch)
 	return ch.result, err
 }

@@ -52,35 +52,43 @@ func (ch *change) setUpEdges(ctx context.Context) error {
 	}
 	edges := ch.edgeNodes()
 	ch.fleet.Introduce(ctx, slices.Concat(edges, running.Nodes)...)
-	var failures []error
-	var away []string
+	var answers []answer
 	for _, route := range routes {
-		answers, err := ch.setUp(ctx, route, edges)
+		some, err := ch.setUp(ctx, route, edges)
 		if err != nil {
 			return err
 		}
-		for _, a := range answers {
-			switch {
-			case a.err == nil && !slices.Contains(ch.result.URLs, a.url):
-				ch.result.URLs = append(ch.result.URLs, a.url)
-			case subjects.CodeOf(a.err) == subjects.CodeUnreachable:
-				away = append(away, a.node)
-			case a.err != nil:
-				failures = append(failures, fmt.Errorf("edge %s does not serve %s: %w", a.node, route.Key(), a.err))
-			}
+		answers = append(answers, some...)
+	}
+	return ch.judge(ctx, "edge", "does not serve", answers)
+}
+
+// judge ends a step by nodes' answers. A node that is away is a warning, as long as another answered.
+func (ch *change) judge(ctx context.Context, step, fails string, answers []answer) error {
+	var failures []error
+	var away []string
+	for _, a := range answers {
+		switch {
+		case a.err == nil && a.url != "" && !slices.Contains(ch.result.URLs, a.url):
+			ch.result.URLs = append(ch.result.URLs, a.url)
+		case subjects.CodeOf(a.err) == subjects.CodeUnreachable:
+			away = append(away, a.node)
+		case a.err != nil:
+			failures = append(failures, fmt.Errorf("%s %s %s: %w", a.node, fails, a.route, a.err))
 		}
 	}
+	allAway := len(away) == len(answers)
 	slices.Sort(away)
-	if away = slices.Compact(away); len(away) == len(edges) {
-		failures = append(failures, fmt.Errorf("no edge is reachable (%s)", strings.Join(away, ", ")))
+	if away = slices.Compact(away); allAway {
+		failures = append(failures, fmt.Errorf("no node that would serve it is reachable (%s)", strings.Join(away, ", ")))
 	}
 	switch {
 	case len(failures) > 0:
-		ch.step(ctx, "edge", subjects.StepFailed, "")
+		ch.step(ctx, step, subjects.StepFailed, "")
 	case len(away) > 0:
-		ch.step(ctx, "edge", subjects.StepWarning, "unreachable, and to be set up on return: "+strings.Join(away, ", "))
+		ch.step(ctx, step, subjects.StepWarning, "unreachable, and to be set up on return: "+strings.Join(away, ", "))
 	default:
-		ch.step(ctx, "edge", subjects.StepOK, "")
+		ch.step(ctx, step, subjects.StepOK, "")
 	}
 	return errors.Join(failures...)
 }
@@ -106,24 +114,38 @@ func (ch *change) settleEdges(ctx context.Context) error {
 
 // An answer is one node's reply about one route.
 type answer struct {
-	node, url string
-	err       error
+	node, route, url string
+	err              error
 }
 
 // setUp records a route and sends it to nodes.
 func (ch *change) setUp(ctx context.Context, route subjects.Route, nodes []string) ([]answer, error) {
-	stamp, err := ch.state.NewStamp()
+	entry, err := ch.recordRoute(route)
 	if err != nil {
 		return nil, err
 	}
+	return ch.send(ctx, entry, nodes), nil
+}
+
+// recordRoute keeps the debt of a node that owes the route's removal and will not serve it again.
+func (ch *change) recordRoute(route subjects.Route) (subjects.RouteEntry, error) {
+	stamp, err := ch.state.NewStamp()
 	entry := subjects.RouteEntry{Stamp: stamp, Route: route}
-	if err := ch.state.EdgeRoutes.Put(route.Key(), state.EdgeRoute{RouteEntry: entry}); err != nil {
-		return nil, err
+	if err != nil {
+		return entry, err
 	}
-	return ch.askAll(ctx, nodes, func(ctx context.Context, node string) (string, error) {
+	return entry, ch.state.EdgeRoutes.Update(route.Key(), func(r *state.EdgeRoute) error {
+		servers := ch.servers(route)
+		r.RouteEntry, r.Owed = entry, slices.DeleteFunc(r.Owed, func(node string) bool { return slices.Contains(servers, node) })
+		return nil
+	})
+}
+
+func (ch *change) send(ctx context.Context, entry subjects.RouteEntry, nodes []string) []answer {
+	return ch.askAll(ctx, entry.Route, nodes, func(ctx context.Context, node string) (string, error) {
 		status, err := fleet.Call(ctx, ch.fleet, subjects.EdgeSetup, node, entry)
 		return status.URL, err
-	}), nil
+	})
 }
 
 // takeDown records a route's tombstone and sends it to nodes.
@@ -137,10 +159,10 @@ func (ch *change) takeDown(ctx context.Context, route subjects.Route, nodes []st
 		switch {
 		case r.Generation != 0 && r.Service != route.Service:
 			nodes = nil // another service has taken the name since
-		case len(nodes) == 0:
+		case len(nodes)+len(r.Owed) == 0:
 			return kv.ErrDelete
 		default:
-			*r = state.EdgeRoute{RouteEntry: entry, Owed: nodes}
+			r.RouteEntry, r.Owed = entry, slices.Compact(slices.Sorted(slices.Values(slices.Concat(r.Owed, nodes))))
 		}
 		return nil
 	})
@@ -148,7 +170,7 @@ func (ch *change) takeDown(ctx context.Context, route subjects.Route, nodes []st
 		return err
 	}
 	var errs []error
-	for _, a := range ch.askAll(ctx, nodes, func(ctx context.Context, node string) (string, error) {
+	for _, a := range ch.askAll(ctx, route, nodes, func(ctx context.Context, node string) (string, error) {
 		if _, err := fleet.Call(ctx, ch.fleet, subjects.EdgeRemove, node, entry); err != nil {
 			return "", err
 		}
@@ -164,7 +186,7 @@ func (ch *change) takeDown(ctx context.Context, route subjects.Route, nodes []st
 }
 
 // askAll asks nodes at once. One that fails, or that held a route, is synced later.
-func (ch *change) askAll(ctx context.Context, nodes []string, ask func(context.Context, string) (string, error)) []answer {
+func (ch *change) askAll(ctx context.Context, route subjects.Route, nodes []string, ask func(context.Context, string) (string, error)) []answer {
 	ctx, cancel := context.WithTimeout(ctx, ch.cfg.EdgeTimeout)
 	defer cancel()
 	answers := make([]answer, len(nodes))
@@ -175,7 +197,7 @@ func (ch *change) askAll(ctx context.Context, nodes []string, ask func(context.C
 			if err != nil || len(ch.fleet.Presence(node).HeldRoutes) > 0 {
 				ch.fleet.Resync(node)
 			}
-			answers[i] = answer{node, url, err}
+			answers[i] = answer{node, route.Key(), url, err}
 		})
 	}
 	asking.Wait()

@@ -40,14 +40,8 @@ func (ch *change) pinImages(ctx context.Context) (*state.Target, error) {
 		}
 	}
 	err := ch.write(func(s *state.Service) {
-		s.Next.Images = images
-		switch {
-		case s.Next.Revision != 0:
-		case s.Current != nil && s.Current.Definition.Equal(s.Next.Definition) && maps.Equal(s.Current.Images, images):
-			s.Next.Revision = s.Current.Revision
-		default:
-			s.LastRevision++
-			s.Next.Revision = s.LastRevision
+		if s.Next.Images = images; s.Next.Revision == 0 {
+			s.Next.Revision = s.Number(s.Next.Workload)
 		}
 	})
 	return ch.record().Next, err

@@ -53,6 +53,9 @@ func (ch *change) setSlot(node string, slot state.Slot) (subjects.ServiceEntry, 
 	if !ok || old.Target != slot.Target || old.Tombstone != slot.Tombstone || !old.Follows(seen.Stamp) {
 		var err error
 		if slot.Stamp, err = ch.state.NewStamp(); err == nil {
+			if slot.Overrides = old.Overrides; seen.Direct {
+				slot.Overrides = seen.Change
+			}
 			err = ch.state.Placements.Update(ch.name, func(p *state.Placement) error {
 				if p.Service = ch.name; p.Nodes == nil {
 					p.Nodes = map[string]state.Slot{}

@@ -11,9 +11,6 @@ import (
 	"github.com/metacircular/mcp/subjects"
 )
 
-// keptRevisions is how many revisions of a service stay in the store.
-const keptRevisions = 50
-
 // roll carries out the service's Next, from wherever an earlier attempt got to.
 func (ch *change) roll(ctx context.Context) error {
 	limited, cancel := context.WithTimeoutCause(ctx, ch.cfg.DeployTimeout,
@@ -69,7 +66,7 @@ func (ch *change) failed(ctx context.Context, next *state.Target, applied subjec
 
 // commit makes Next the service's Current.
 func (ch *change) commit(ctx context.Context, failure string) error {
-	if err := ch.archive(ctx, failure); err != nil {
+	if err := ch.state.Archive(ctx, ch.record().Next, failure); err != nil {
 		return err
 	}
 	return ch.write(func(s *state.Service) { s.Current, s.Next, s.Deployed = s.Next, nil, true })
@@ -82,7 +79,7 @@ func (ch *change) abort(ctx context.Context, step string, cause error) error {
 	}
 	ch.step(ctx, step, subjects.StepFailed, "")
 	record := ch.record()
-	if err := errors.Join(ch.archive(ctx, cause.Error()), ch.write(func(s *state.Service) { s.Next = nil })); err != nil {
+	if err := errors.Join(ch.state.Archive(ctx, record.Next, cause.Error()), ch.write(func(s *state.Service) { s.Next = nil })); err != nil {
 		return errors.Join(cause, err)
 	}
 	err := ch.settle(ctx)
@@ -91,6 +88,8 @@ func (ch *change) abort(ctx context.Context, step string, cause error) error {
 		outcome = "undoing it failed too: " + err.Error()
 	} else if subjects.CodeOf(cause) == subjects.CodeUnreachable {
 		outcome = "whatever the node had begun is undone when it answers again"
+	} else if running.Load().Wanted() == subjects.WantedStopped {
+		outcome = fmt.Sprintf("revision %d is still stopped", running.Revision)
 	} else if running != nil {
 		outcome = fmt.Sprintf("revision %d is still serving", running.Revision)
 	}
@@ -102,23 +101,6 @@ func withOutcome(cause error, outcome string) error {
 	first, rest, _ := strings.Cut(cause.Error(), "\n")
 	return subjects.Errorf(subjects.CodeOf(cause), "%s", strings.TrimSuffix(first+"; "+outcome+"\n"+rest, "\n"))
 }
-
-// archive adds Next to the service's history, if it is a new revision.
-func (ch *change) archive(ctx context.Context, failure string) error {
-	next := ch.record().Next
-	if next.Revision == 0 {
-		return nil
-	}
-	if err := ch.state.Revisions.Add(ctx, revisionKey(ch.name, next.Revision), state.Revision{Target: *next, Failure: failure}); err != nil {
-		return err
-	}
-	if next.Revision <= keptRevisions {
-		return nil
-	}
-	return ch.state.Revisions.Delete(ctx, revisionKey(ch.name, next.Revision-keptRevisions))
-}
-
-func revisionKey(service string, n int) string { return service + "." + strconv.Itoa(n) }
 
 func (ch *change) announce(t *state.Target, err error) error {
 	data := map[string]string{"action": t.Action, "revision": strconv.Itoa(t.Revision), "nodes": strings.Join(t.Nodes, ",")}

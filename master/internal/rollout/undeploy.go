@@ -19,7 +19,7 @@ func (c *Coordinator) Undeploy(ctx context.Context, req subjects.ServiceRequest)
 func (ch *change) undeploy(ctx context.Context) error {
 	record, held := ch.record(), ch.fleet.Held(ch.name)
 	if record.Name == "" && len(held) == 0 {
-		return subjects.Errorf(subjects.CodeNotFound, "there is no service %s; see mcp ps", ch.name)
+		return subjects.Errorf(subjects.CodeNotFound, "there is no service %s; see mcp list", ch.name)
 	}
 	err := ch.write(func(s *state.Service) {
 		s.Deployed, s.Next = false, nil

@@ -23,7 +23,8 @@ func (s *State) Assignment(n Node) Assignment {
 		}
 	}
 	for _, r := range s.EdgeRoutes.All() {
-		if r.IsFor(n) {
+		if owed := slices.Contains(r.Owed, n.Name); owed || r.IsFor(n) {
+			r.Tombstone = owed
 			a.Routes = append(a.Routes, r.RouteEntry)
 		}
 	}
@@ -76,7 +77,7 @@ func (s *State) Confirm(node string, head subjects.Head) error {
 	if head.Kind == subjects.KindRoute {
 		return s.dropDebt(head.Name, node, func(r EdgeRoute) bool { return r.Generation <= head.Generation })
 	}
-	return s.dropSlot(head.Name, node, func(slot Slot) bool { return slot.Tombstone && slot.Generation <= head.Generation })
+	return s.dropSlot(head.Name, node, func(slot Slot) bool { return slot.Tombstone && (slot.Generation <= head.Generation || head.Direct) })
 }
 
 // Forget drops all that a removed node was told or owes.
@@ -86,6 +87,9 @@ func (s *State) Forget(node string) error {
 		errs = append(errs, s.dropSlot(p.Service, node, func(Slot) bool { return true }))
 	}
 	for _, r := range s.EdgeRoutes.All() {
+		if r.On == node {
+			errs = append(errs, s.EdgeRoutes.Delete(r.Key()))
+		}
 		errs = append(errs, s.dropDebt(r.Key(), node, func(EdgeRoute) bool { return true }))
 	}
 	return errors.Join(errs...)

@@ -1,6 +1,7 @@
 package state
 
 import (
+	"maps"
 	"slices"
 	"time"
 
@@ -48,6 +49,15 @@ type Revocation struct {
 	Name string `json:"name"`
 	// NATSKey is a node's account or a user's key.
 	NATSKey string `json:"nats_key"`
+	// Key is the fingerprint of an admin's certificate.
+	Key string `json:"key,omitempty"`
+}
+
+// A User is a record of the bucket users, by name.
+type User struct {
+	subjects.User
+	NATSKey string `json:"nats_key"`
+	Key     string `json:"key,omitempty"`
 }
 
 // A Service is a record of the bucket services, by name. Writing it is the one
@@ -77,6 +87,15 @@ func (s Service) Targets() []*Target {
 	return slices.DeleteFunc([]*Target{s.Running(), s.Next}, func(t *Target) bool { return t == nil })
 }
 
+// Number returns a workload's revision: the current one if neither definition nor images differ, and else a new one.
+func (s *Service) Number(w subjects.Workload) int {
+	if s.Current != nil && s.Current.Definition.Equal(w.Definition) && maps.Equal(s.Current.Images, w.Images) {
+		return s.Current.Revision
+	}
+	s.LastRevision++
+	return s.LastRevision
+}
+
 // A Target is a workload and the nodes for it. Its Revision is 0 until its images are pinned.
 type Target struct {
 	ID     string    `json:"id"`
@@ -85,6 +104,14 @@ type Target struct {
 	Time   time.Time `json:"time"`
 	Nodes  []string  `json:"nodes"`
 	subjects.Workload
+}
+
+// Load returns the workload of a target that may be nil.
+func (t *Target) Load() *subjects.Workload {
+	if t == nil {
+		return nil
+	}
+	return &t.Workload
 }
 
 // A Revision is a record of the bucket services, by "<name>.<number>".
@@ -112,14 +139,11 @@ type Slot struct {
 // An EdgeRoute is a record of the bucket edge_routes, by the route's key.
 type EdgeRoute struct {
 	subjects.RouteEntry
-	// Owed are the nodes that have yet to confirm a tombstone.
+	// Owed are the nodes that have yet to confirm that they no longer serve it.
 	Owed []string `json:"owed,omitempty"`
 }
 
-// IsFor reports whether the entry belongs in a node's assignment.
+// IsFor reports whether a node should serve the route.
 func (r EdgeRoute) IsFor(n Node) bool {
-	if r.Tombstone {
-		return slices.Contains(r.Owed, n.Name)
-	}
-	return n.ServesEdge()
+	return !r.Tombstone && (r.On == n.Name || r.On == "" && n.ServesEdge())
 }

@@ -28,15 +28,16 @@ const (
 type State struct {
 	Nodes      *kv.Table[Node]
 	Revoked    *kv.Table[Revocation]
+	Users      *kv.Table[User]
 	Services   *kv.Table[Service]
-	Revisions  *kv.Archive[Revision]
 	Placements *kv.Table[Placement]
 	EdgeRoutes *kv.Table[EdgeRoute]
 
-	store    *kv.Store
-	counters *kv.Table[uint64]
-	floor    atomic.Uint64
-	log      *slog.Logger
+	store     *kv.Store
+	revisions *kv.Archive[Revision]
+	counters  *kv.Table[uint64]
+	floor     atomic.Uint64
+	log       *slog.Logger
 }
 
 // Open reads the store.
@@ -46,10 +47,11 @@ func Open(ctx context.Context, nc *nats.Conn, log *slog.Logger) (*State, error) 
 		return nil, err
 	}
 	s := &State{store: store, log: log}
-	s.Revisions, err = kv.OpenArchive[Revision](ctx, store, "services")
+	s.revisions, err = kv.OpenArchive[Revision](ctx, store, "services")
 	return s, errors.Join(err,
 		load(ctx, store, &s.Nodes, "nodes", ">"),
 		load(ctx, store, &s.Revoked, "revoked", ">"),
+		load(ctx, store, &s.Users, "users", ">"),
 		load(ctx, store, &s.Services, "services", "*"),
 		load(ctx, store, &s.Placements, "placements", ">"),
 		load(ctx, store, &s.EdgeRoutes, "edge_routes", ">"),
@@ -101,4 +103,10 @@ func (s *State) Emit(e subjects.Event) {
 	if err := s.store.Publish(ctx, e); err != nil {
 		s.log.Error("could not store an event", "event", e.Kind, "err", err)
 	}
+}
+
+// Events returns a service's latest events.
+func (s *State) Events(ctx context.Context, service string) ([]subjects.Event, error) {
+	const shown, searched = 10, 2000
+	return s.store.Recent(ctx, shown, searched, func(e subjects.Event) bool { return e.Service == service })
 }

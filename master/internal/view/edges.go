@@ -1,10 +1,15 @@
 package view
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"net"
+	"slices"
 	"strconv"
 	"sync"
+
+	"golang.org/x/sync/errgroup"
 
 	"github.com/metacircular/mcp/bus"
 	"github.com/metacircular/mcp/master/internal/fleet"
@@ -15,8 +20,33 @@ import (
 // Edges lists the routes that edges should serve, with what each edge says of them now.
 func (v View) Edges(ctx context.Context, req subjects.PageRequest) (subjects.Page[subjects.Edge], error) {
 	v.Fleet.Settled(ctx)
-	key := func(e subjects.Edge) string { return e.Hostname + " " + strconv.Itoa(e.Port) }
-	return bus.PageOf(v.edges(ctx, v.State.EdgeRoutes.All()), key, req), nil
+	public := slices.DeleteFunc(v.State.EdgeRoutes.All(), func(r state.EdgeRoute) bool { return r.Internal })
+	return bus.PageOf(v.edges(ctx, public), func(e subjects.Edge) string { return e.Hostname + " " + strconv.Itoa(e.Port) }, req), nil
+}
+
+// EdgeStatus is Edges, with each route tried.
+func (v View) EdgeStatus(ctx context.Context, req subjects.PageRequest) (subjects.Page[subjects.Edge], error) {
+	const checksAtOnce, checkedPage = 32, 256
+	page, err := v.Edges(ctx, req)
+	for n := checkedPage; n < len(page.Items); n++ { // paths make the rows longer
+		if last, next := page.Items[n-1], page.Items[n]; last.Hostname != next.Hostname {
+			page.Items, page.Next = page.Items[:n], last.Hostname+" "+strconv.Itoa(last.Port)
+		}
+	}
+	var checking errgroup.Group
+	checking.SetLimit(checksAtOnce)
+	for i := range page.Items {
+		row := &page.Items[i]
+		checking.Go(func() error {
+			stored, _ := v.State.EdgeRoutes.Get(subjects.Route{Hostname: row.Hostname, Port: row.Port, Mode: row.Mode}.Key())
+			checked, err := fleet.Call(ctx, v.Fleet, subjects.EdgeCheck, row.EdgeNode, stored.Route)
+			if row.Paths, err = checked.Paths, cmp.Or(err, checked.Err()); err != nil && row.Problem == "" {
+				row.Problem = err.Error()
+			}
+			return nil
+		})
+	}
+	return page, errors.Join(err, checking.Wait())
 }
 
 func (v View) edges(ctx context.Context, routes []state.EdgeRoute) []subjects.Edge {
@@ -45,7 +75,7 @@ func (v View) edgesOn(ctx context.Context, n state.Node, routes []state.EdgeRout
 	})
 	var rows []subjects.Edge
 	for _, r := range routes {
-		if r.Tombstone || !r.IsFor(n) {
+		if !r.IsFor(n) {
 			continue
 		}
 		row := subjects.Edge{Hostname: r.Hostname, Port: r.Port, Mode: r.Mode, Service: r.Service, EdgeNode: n.Name}
@@ -65,6 +95,9 @@ func (v View) edgesOn(ctx context.Context, n state.Node, routes []state.EdgeRout
 
 // backend returns the address of a route's first node, or only its name if it has no address.
 func (v View) backend(r subjects.Route) (string, int) {
+	if r.Backend != nil {
+		return r.Backend.Hostname, r.Backend.Port
+	}
 	node, _ := v.State.Nodes.Get(first(r.Nodes))
 	host, port, err := net.SplitHostPort(first(node.Addresses()))
 	if err != nil {

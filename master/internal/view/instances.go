@@ -52,8 +52,8 @@ func instancesOn(node string, p fleet.Presence, t *state.Target) []subjects.Inst
 	for _, c := range t.Definition.Components {
 		row := subjects.Instance{Service: t.Definition.Name, Component: c.Name, Node: node, Version: c.Version(),
 			Comment: t.Definition.Comment, Revision: t.Revision, State: subjects.StatePending, Reason: "its node has not started it yet"}
-		if p.Services[row.Service].Tombstone {
-			row.Reason = "its node has it as undeployed"
+		if o := p.Services[row.Service]; o.Tombstone && o.Direct {
+			row.State, row.Reason = subjects.StateStopped, "it was undeployed with --direct"
 		}
 		rows = append(rows, vouch(row, p))
 	}
@@ -94,7 +94,9 @@ func (v View) notices() []subjects.Notice {
 	for _, p := range v.State.Placements.All() {
 		for node, slot := range p.Nodes {
 			services := v.Fleet.Presence(node).Services
-			if slot.Tombstone {
+			if o, ok := services[p.Service]; ok && v.State.IsHeld(node, o.Head) {
+				continue
+			} else if slot.Tombstone {
 				add(subjects.NoticeOwed, node, p.Service, "%s has yet to remove %s", node, p.Service)
 			} else if services != nil && slot.Generation > services[p.Service].Generation {
 				add(subjects.NoticeOwed, node, p.Service, "%s has yet to apply the last change to %s", node, p.Service)
@@ -110,7 +112,7 @@ func (v View) notices() []subjects.Notice {
 		p := v.Fleet.Presence(n.Name)
 		for name, o := range p.Services {
 			if v.State.IsHeld(n.Name, o.Head) {
-				add(subjects.NoticeHeld, n.Name, name, "%s is held on %s: this master did not make that entry, and leaves it until you deploy or undeploy the service", name, n.Name)
+				add(subjects.NoticeHeld, n.Name, name, "%s is held on %s: %s, and stays so until you deploy, adopt or undeploy it", name, n.Name, heldBecause(o.Head))
 			}
 		}
 		for _, head := range p.HeldRoutes {
@@ -121,4 +123,11 @@ func (v View) notices() []subjects.Notice {
 		return cmp.Or(strings.Compare(a.Node, b.Node), strings.Compare(a.Message, b.Message))
 	})
 	return all
+}
+
+func heldBecause(head subjects.Head) string {
+	if head.Direct {
+		return "it was changed with --direct"
+	}
+	return "it is newer than this master's store"
 }

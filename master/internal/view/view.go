@@ -5,6 +5,8 @@ package view
 
 import (
 	"context"
+	"maps"
+	"slices"
 	"time"
 
 	"github.com/metacircular/mcp/bus"
@@ -30,9 +32,18 @@ func (v View) Nodes(ctx context.Context, req subjects.PageRequest) (subjects.Pag
 			}
 		}
 	}
+	inUse := map[string]string{}
+	for _, n := range v.State.Nodes.All() {
+		if p := v.Fleet.Presence(n.Name); n.Edge && p.Connected() {
+			maps.Copy(inUse, p.Heartbeat.Fallbacks)
+		}
+	}
 	var rows []subjects.Node
 	for _, n := range v.State.Nodes.All() {
 		row := nodeRow(n, v.Fleet.Presence(n.Name))
+		if slices.Contains(row.Addresses, inUse[n.Name]) {
+			row.Address = inUse[n.Name]
+		}
 		row.Services = services[n.Name]
 		rows = append(rows, row)
 	}

@@ -5,6 +5,7 @@ package engine
 
 import (
 	"context"
+	"crypto/rand"
 	"encoding/json"
 	"fmt"
 	"math"
@@ -38,6 +39,9 @@ const (
 type Engine struct {
 	api   *client.Client
 	owner runtime.Owner
+	id    string
+	// adopted has the runtime.Marks of containers that cannot be labelled, by id.
+	adopted sync.Map
 	// networks is held for writing while unused networks are removed, and for
 	// reading from making a network until a container is on it.
 	networks sync.RWMutex
@@ -49,7 +53,7 @@ func New(socket string, owner runtime.Owner) (*Engine, error) {
 	if err != nil {
 		return nil, fmt.Errorf("engine socket %s: %w", socket, err)
 	}
-	return &Engine{api: api, owner: owner}, nil
+	return &Engine{api: api, owner: owner, id: rand.Text()}, nil
 }
 
 // Close drops the connections to the engine.
@@ -95,7 +99,10 @@ func (e *Engine) Remove(ctx context.Context, id string) error {
 	ctx, cancel := context.WithTimeout(ctx, changeTimeout)
 	defer cancel()
 	_, err := e.api.ContainerRemove(ctx, id, client.ContainerRemoveOptions{Force: true})
-	return plain(ignoreMissing(err))
+	if err = ignoreMissing(err); err == nil {
+		e.adopted.Delete(id)
+	}
+	return plain(err)
 }
 
 // List implements runtime.Runtime.
@@ -106,23 +113,35 @@ func (e *Engine) List(ctx context.Context, service string) ([]runtime.Instance, 
 	if err != nil {
 		return nil, plain(err)
 	}
-	var instances []runtime.Instance
+	var ids []string
 	for _, item := range list.Items {
-		found, err := e.api.ContainerInspect(ctx, item.ID, client.ContainerInspectOptions{})
+		ids = append(ids, item.ID)
+	}
+	for id, marks := range e.adopted.Range {
+		if marks.(runtime.Marks).Service == service {
+			ids = append(ids, id.(string))
+		}
+	}
+	var instances []runtime.Instance
+	for _, id := range ids {
+		found, err := e.api.ContainerInspect(ctx, id, client.ContainerInspectOptions{})
 		if errdefs.IsNotFound(err) {
 			continue
 		} else if err != nil {
 			return nil, plain(err)
 		}
-		instances = append(instances, instanceOf(found.Container))
+		instances = append(instances, e.instanceOf(found.Container))
 	}
 	return instances, nil
 }
 
-func instanceOf(c container.InspectResponse) runtime.Instance {
+func (e *Engine) instanceOf(c container.InspectResponse) runtime.Instance {
 	inst := runtime.Instance{ID: c.ID, Running: c.State.Running || c.State.Paused, ExitCode: c.State.ExitCode}
 	// An instance with unreadable marks matches nothing, and so is replaced.
 	_ = json.Unmarshal([]byte(c.Config.Labels[labelMarks]), &inst.Marks)
+	if marks, ok := e.adopted.Load(c.ID); ok {
+		inst.Marks = marks.(runtime.Marks)
+	}
 	if started, err := time.Parse(time.RFC3339Nano, c.State.StartedAt); err == nil && !started.IsZero() {
 		inst.Started = started.UTC()
 	}
@@ -140,7 +159,9 @@ func (e *Engine) Watch(ctx context.Context, changed func(service string)) error 
 			labels := event.Actor.Attributes
 			switch event.Action {
 			case "start", "die", "died", "destroy", "remove": // the engines name them differently
-				if labels[labelCluster] == e.owner.Cluster && labels[labelNode] == e.owner.Node {
+				if marks, ok := e.adopted.Load(event.Actor.ID); ok {
+					changed(marks.(runtime.Marks).Service)
+				} else if labels[labelCluster] == e.owner.Cluster && labels[labelNode] == e.owner.Node {
 					changed(labels[labelService])
 				}
 			}

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"io"
 	"strconv"
+	"syscall"
 	"time"
 
 	"github.com/moby/moby/api/pkg/stdcopy"
@@ -14,6 +15,7 @@ import (
 
 	"github.com/metacircular/mcp/agent/internal/runtime"
 	"github.com/metacircular/mcp/bus"
+	"github.com/metacircular/mcp/subjects"
 )
 
 // exitPoll spaces the questions about a command whose output has ended.
@@ -21,11 +23,15 @@ const exitPoll = 10 * time.Millisecond
 
 // Exec implements runtime.Runtime.
 func (e *Engine) Exec(ctx context.Context, id string, cmd runtime.Command) (int, error) {
-	created, err := e.api.ExecCreate(ctx, id, client.ExecCreateOptions{Cmd: cmd.Args, AttachStdin: cmd.Stdin != nil, AttachStdout: true, AttachStderr: true})
+	opts := client.ExecCreateOptions{Cmd: cmd.Args, TTY: cmd.Sizes != nil, AttachStdin: cmd.Stdin != nil, AttachStdout: true, AttachStderr: true}
+	if cmd.Term != "" {
+		opts.Env = []string{"TERM=" + cmd.Term}
+	}
+	created, err := e.api.ExecCreate(ctx, id, opts)
 	if err != nil {
 		return 0, plain(err)
 	}
-	attached, err := e.api.ExecAttach(ctx, created.ID, client.ExecAttachOptions{})
+	attached, err := e.api.ExecAttach(ctx, created.ID, client.ExecAttachOptions{TTY: opts.TTY})
 	if err != nil {
 		return 0, plain(err)
 	}
@@ -37,7 +43,16 @@ func (e *Engine) Exec(ctx context.Context, id string, cmd runtime.Command) (int,
 			_ = attached.CloseWrite()
 		}()
 	}
-	if _, err := stdcopy.StdCopy(cmp.Or(cmd.Stdout, io.Discard), cmp.Or(cmd.Stderr, io.Discard), attached.Reader); err != nil {
+	if opts.TTY {
+		defer cmd.OnResize(ctx, func(ctx context.Context, size subjects.Terminal) error {
+			_, err := e.api.ExecResize(ctx, created.ID, client.ExecResizeOptions{Height: uint(size.Rows), Width: uint(size.Columns)})
+			return err
+		})()
+		_, err = io.Copy(cmp.Or(cmd.Stdout, io.Discard), attached.Reader)
+	} else {
+		_, err = stdcopy.StdCopy(cmp.Or(cmd.Stdout, io.Discard), cmp.Or(cmd.Stderr, io.Discard), attached.Reader)
+	}
+	if err != nil && !errors.Is(err, syscall.ECONNRESET) { // as when it exits with input unread
 		return 0, cmp.Or(ctx.Err(), err)
 	}
 	for {

@@ -3,46 +3,65 @@ package engine
 import (
 	"context"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/moby/moby/client"
 
 	"github.com/metacircular/mcp/agent/internal/runtime"
+	"github.com/metacircular/mcp/subjects/spec"
 )
 
 // binds returns an instance's mounts in the engine's form, and makes its named volumes.
 func (e *Engine) binds(ctx context.Context, s runtime.Spec) ([]string, error) {
 	var binds []string
 	for _, m := range s.Definition.Mounts() {
-		source := m.Source
-		if !m.IsHostPath() {
-			source = e.scoped(s.Service, m.Source)
-			// Both engines answer with the volume if it is there already.
-			if _, err := e.api.VolumeCreate(ctx, client.VolumeCreateOptions{Name: source, Labels: e.labels(s.Service)}); err != nil {
-				return nil, fmt.Errorf("create volume %s: %w", m.Source, plain(err))
-			}
+		source, err := e.source(ctx, s.Service, m)
+		if err != nil {
+			return nil, err
 		}
-		binds = append(binds, strings.TrimSuffix(source+":"+m.Target+":"+strings.Join(m.Options, ","), ":"))
+		options := slices.DeleteFunc(m.Options, func(option string) bool { return option == "external" })
+		binds = append(binds, strings.TrimSuffix(source+":"+m.Target+":"+strings.Join(options, ","), ":"))
 	}
 	return binds, nil
 }
 
-// RemoveVolumes implements runtime.Runtime.
-func (e *Engine) RemoveVolumes(ctx context.Context, service string) (names []string, err error) {
-	ctx, cancel := context.WithTimeout(ctx, changeTimeout)
+// source returns the engine's name for a mount's source.
+func (e *Engine) source(ctx context.Context, service string, m spec.Mount) (name string, err error) {
+	switch name = m.Source; {
+	case m.External(): // the engine would make an empty one
+		_, err = e.api.VolumeInspect(ctx, name, client.VolumeInspectOptions{})
+	case !m.IsHostPath(): // both engines answer with the volume if it is there already
+		name = e.scoped(service, m.Source)
+		_, err = e.api.VolumeCreate(ctx, client.VolumeCreateOptions{Name: name, Labels: e.labels(service)})
+	}
+	if err != nil {
+		return "", fmt.Errorf("volume %s: %w", m.Source, plain(err))
+	}
+	return name, nil
+}
+
+// Volumes implements runtime.Runtime.
+func (e *Engine) Volumes(ctx context.Context, service string) (names []string, err error) {
+	ctx, cancel := context.WithTimeout(ctx, queryTimeout)
 	defer cancel()
 	volumes, err := e.api.VolumeList(ctx, client.VolumeListOptions{Filters: e.filter(service)})
-	if err != nil {
-		return nil, plain(err)
-	}
 	for _, v := range volumes.Items {
-		if !e.owns(v.Labels, service) { // podman lists a volume that matches any one filter
-			continue
+		if e.owns(v.Labels, service) { // podman lists a volume that matches any one filter
+			names = append(names, strings.TrimPrefix(v.Name, e.scoped(service, "")))
 		}
-		if _, err := e.api.VolumeRemove(ctx, v.Name, client.VolumeRemoveOptions{}); err != nil {
-			return names, plain(err)
-		}
-		names = append(names, strings.TrimPrefix(v.Name, e.scoped(service, "")))
 	}
-	return names, nil
+	slices.Sort(names)
+	return names, plain(err)
+}
+
+// RemoveVolumes implements runtime.Runtime.
+func (e *Engine) RemoveVolumes(ctx context.Context, service string) error {
+	ctx, cancel := context.WithTimeout(ctx, changeTimeout)
+	defer cancel()
+	names, err := e.Volumes(ctx, service)
+	for i := 0; i < len(names) && err == nil; i++ {
+		_, err = e.api.VolumeRemove(ctx, e.scoped(service, names[i]), client.VolumeRemoveOptions{})
+	}
+	return plain(err)
 }

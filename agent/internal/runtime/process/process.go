@@ -71,14 +71,9 @@ func (r *Runtime) Create(_ context.Context, s runtime.Spec) (string, error) {
 		return "", err
 	}
 	for _, m := range s.Definition.Mounts() {
-		source, link := m.Source, r.path(id, workDir, m.Target)
-		if !m.IsHostPath() {
-			source = filepath.Join(r.dir, "volumes", s.Service, m.Source)
-			if err := os.MkdirAll(source, 0o700); err != nil {
-				return "", err
-			}
-		}
-		if err := errors.Join(os.MkdirAll(filepath.Dir(link), 0o700), os.Symlink(source, link)); err != nil {
+		link := r.path(id, workDir, m.Target)
+		source, err := r.source(s.Service, m)
+		if err := errors.Join(err, os.MkdirAll(filepath.Dir(link), 0o700), os.Symlink(source, link)); err != nil {
 			return "", err
 		}
 	}
@@ -160,17 +155,6 @@ func (r *Runtime) Release(ctx context.Context, service string) error {
 	return os.RemoveAll(r.path(service))
 }
 
-// RemoveVolumes implements runtime.Runtime.
-func (r *Runtime) RemoveVolumes(_ context.Context, service string) ([]string, error) {
-	dir := filepath.Join(r.dir, "volumes", service)
-	entries, _ := os.ReadDir(dir) // RemoveAll reports what matters
-	var names []string
-	for _, entry := range entries {
-		names = append(names, entry.Name())
-	}
-	return names, os.RemoveAll(dir)
-}
-
 // List implements runtime.Runtime.
 func (r *Runtime) List(_ context.Context, service string) ([]runtime.Instance, error) {
 	entries, err := os.ReadDir(r.path(service))
@@ -227,19 +211,6 @@ func (r *Runtime) Watch(ctx context.Context, changed func(service string)) error
 			}
 		}
 	}
-}
-
-// Exec implements runtime.Runtime. The command gets the instance's directory and environment.
-func (r *Runtime) Exec(ctx context.Context, id string, command runtime.Command) (int, error) {
-	cmd, err := prepare(ctx, r.path(id), command.Args)
-	if err != nil {
-		return 0, err
-	}
-	cmd.Stdin, cmd.Stdout, cmd.Stderr = command.Stdin, command.Stdout, command.Stderr
-	if err := cmd.Run(); cmd.ProcessState == nil || ctx.Err() != nil {
-		return 0, errors.Join(ctx.Err(), ignoreExit(err))
-	}
-	return exitCode(cmd.ProcessState), nil
 }
 
 func alive(dir string) bool {

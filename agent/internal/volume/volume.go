@@ -1,0 +1,167 @@
+// Package volume works on the files of one volume, and never leaves it by ".."
+// or a symbolic link. For a container's volume it runs inside a helper
+// container, so that it has the owners and rights that the instance sees.
+package volume
+
+import (
+	"cmp"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path"
+	"strings"
+	"syscall"
+)
+
+// An Op is something to do in a volume.
+type Op struct {
+	Kind string  `json:"kind"`
+	Path string  `json:"path,omitempty"`
+	Mode *uint32 `json:"mode,omitempty"`
+}
+
+// The kinds of Op.
+const (
+	Read  = "read"  // gives a line with the mode in octal, and then the file
+	Write = "write" // replaces the file in one step, if its input ends without an error
+	Clear = "clear" // deletes all that is in the volume
+)
+
+const newFileMode = 0o644
+
+// Do carries out an op in the volume at dir.
+func Do(dir string, op Op, in io.Reader, out io.Writer) error {
+	if info, err := os.Stat(dir); err == nil && !info.IsDir() && op.Path == "." {
+		if op.Kind != Read {
+			return errors.New("it is mounted as a single file, which cannot be replaced in one step; mount its directory")
+		}
+		file, err := os.OpenFile(dir, os.O_RDONLY|syscall.O_NONBLOCK, 0)
+		return send(file, err, out)
+	}
+	root, err := os.OpenRoot(dir)
+	if err != nil {
+		return err
+	}
+	defer root.Close()
+	switch op.Kind {
+	case Read:
+		file, err := root.OpenFile(op.Path, os.O_RDONLY|syscall.O_NONBLOCK, 0) // else a named pipe would block
+		return plain(send(file, err, out))
+	case Write:
+		return plain(replace(root, op, in))
+	case Clear:
+		entries, err := fs.ReadDir(root.FS(), ".")
+		for _, entry := range entries {
+			err = errors.Join(err, root.RemoveAll(entry.Name()))
+		}
+		return err
+	}
+	return fmt.Errorf("unknown kind of work %q", op.Kind)
+}
+
+func send(file *os.File, err error, out io.Writer) error {
+	if err != nil {
+		return err
+	}
+	defer file.Close()
+	info, err := file.Stat()
+	if err == nil {
+		err = regular(info)
+	}
+	if err == nil {
+		_, err = fmt.Fprintf(out, "%o\n", info.Mode().Perm())
+	}
+	if err == nil {
+		_, err = io.CopyN(out, file, info.Size()) // a log that grows must still end
+	}
+	if errors.Is(err, io.EOF) {
+		return errors.New("it became shorter while it was read")
+	}
+	return err
+}
+
+// replace gives the new file the owner of the old one, or else of its directory.
+func replace(root *os.Root, op Op, in io.Reader) error {
+	dir, mode := path.Dir(op.Path), fs.FileMode(newFileMode)
+	owner, err := root.Lstat(op.Path)
+	if err == nil {
+		mode, err = owner.Mode().Perm(), regular(owner)
+	} else if errors.Is(err, fs.ErrNotExist) {
+		owner, err = makeDirs(root, dir)
+	}
+	if err != nil {
+		return err
+	}
+	if op.Mode != nil {
+		mode = fs.FileMode(*op.Mode).Perm()
+	}
+
+	staged := path.Join(dir, ".mcp-push-"+rand.Text())
+	file, err := root.OpenFile(staged, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
+	if err != nil {
+		return err
+	}
+	defer root.Remove(staged) //nolint:errcheck // after the rename there is none
+	_, err = io.Copy(file, in)
+	if err := cmp.Or(err, giveTo(owner, file.Chown), file.Chmod(mode), file.Sync(), file.Close()); err != nil {
+		return err
+	}
+	if err := root.Rename(staged, op.Path); err != nil {
+		return err
+	}
+	parent, err := root.Open(dir)
+	if err != nil {
+		return err
+	}
+	return errors.Join(parent.Sync(), parent.Close())
+}
+
+// makeDirs makes the missing directories of a path, for the owner of the one above them.
+func makeDirs(root *os.Root, dir string) (fs.FileInfo, error) {
+	owner, err := root.Stat(dir)
+	if !errors.Is(err, fs.ErrNotExist) || dir == "." {
+		return owner, err
+	}
+	if owner, err = makeDirs(root, path.Dir(dir)); err == nil {
+		err = root.Mkdir(dir, 0o755)
+	}
+	if err != nil {
+		return nil, err
+	}
+	return owner, giveTo(owner, func(uid, gid int) error { return root.Lchown(dir, uid, gid) })
+}
+
+// giveTo does nothing unless it is root, since no other user can give a file away.
+func giveTo(owner fs.FileInfo, chown func(uid, gid int) error) error {
+	if stat, ok := owner.Sys().(*syscall.Stat_t); ok && os.Geteuid() == 0 {
+		return chown(int(stat.Uid), int(stat.Gid))
+	}
+	return nil
+}
+
+func regular(info fs.FileInfo) error {
+	switch mode := info.Mode(); {
+	case mode.IsDir():
+		return errors.New("it is a directory, and only single files are copied")
+	case mode&fs.ModeSymlink != 0:
+		return errors.New("it is a symbolic link; name the file that it leads to")
+	case !mode.IsRegular():
+		return errors.New("it is not a regular file")
+	}
+	return nil
+}
+
+// plain drops the system call and the path, which may be of a staged file.
+func plain(err error) error {
+	failure, ok := errors.AsType[*fs.PathError](err)
+	if !ok {
+		return err
+	}
+	if strings.Contains(failure.Err.Error(), "escapes") { // package os does not export this error
+		return errors.New("a symbolic link on that path is absolute or leads out of the volume")
+	}
+	return failure.Err
+}

@@ -1,0 +1,118 @@
+package cli
+
+import (
+	"errors"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"github.com/google/renameio/v2"
+
+	"github.com/metacircular/mcp/cmd/internal/program"
+	"github.com/metacircular/mcp/subjects/spec"
+	"github.com/metacircular/mcp/subjects/tomlfile"
+)
+
+// A definitionFile is one file of the services directory. It has a definition or an error.
+type definitionFile struct {
+	service, path string
+	def           *spec.Service
+	err           error
+}
+
+// definitionPath returns where the services directory has a service.
+func (a *app) definitionPath(service string) (string, error) {
+	p, err := a.profile()
+	if err != nil {
+		return "", err
+	}
+	return filepath.Join(p.Services.Dir, service+".toml"), nil
+}
+
+// loadNamed reads a service from the services directory.
+func (a *app) loadNamed(service string) (*spec.Service, error) {
+	path, err := a.definitionPath(service)
+	if err != nil {
+		return nil, err
+	}
+	if _, err := os.Stat(path); errors.Is(err, fs.ErrNotExist) {
+		return nil, program.Usagef("there is no %s; write it with mcp edit %s, or name a file with -f", path, service)
+	}
+	return loadFile(path, service)
+}
+
+// listDirectory finds the definitions without reading them. Hidden files, such as editors leave, are none.
+func (a *app) listDirectory() ([]definitionFile, error) {
+	p, err := a.profile()
+	if err != nil {
+		return nil, err
+	}
+	entries, err := os.ReadDir(p.Services.Dir)
+	if err != nil {
+		return nil, program.Usagef("read the services directory: %v", err)
+	}
+	var files []definitionFile
+	for _, entry := range entries {
+		if service, ok := strings.CutSuffix(entry.Name(), ".toml"); ok && !strings.HasPrefix(entry.Name(), ".") {
+			files = append(files, definitionFile{service: service, path: filepath.Join(p.Services.Dir, entry.Name())})
+		}
+	}
+	return files, nil
+}
+
+func (f *definitionFile) load() { f.def, f.err = loadFile(f.path, f.service) }
+
+// peek is load without the notices.
+func (f *definitionFile) peek() (data []byte) {
+	if data, f.err = tomlfile.Read(f.path); f.err == nil {
+		f.def, _, f.err = parseDefinition(f.path, data, f.service)
+	}
+	return data
+}
+
+// setActive makes the service's file, if there is one, agree with what was just done.
+func (a *app) setActive(service string, active bool) {
+	path, _ := a.definitionPath(service)
+	f := definitionFile{service: service, path: path}
+	data := f.peek()
+	if errors.Is(f.err, fs.ErrNotExist) || f.err == nil && f.def.IsActive() == active {
+		return
+	}
+	if f.err == nil {
+		f.err = saveFile(path, tomlfile.SetBool(data, "active", active, "name"))
+	}
+	if f.err != nil {
+		warn("could not set active = %t in %s, so mcp sync may undo this: %v", active, path, f.err)
+	}
+}
+
+// saveFile replaces a file in one step. It keeps its mode, and a link to it. A new one is private, since env may hold a password.
+func saveFile(path string, data []byte) error {
+	if target, err := filepath.EvalSymlinks(path); err == nil {
+		path = target
+	}
+	if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
+		return err
+	}
+	return renameio.WriteFile(path, data, 0o600, renameio.WithTempDir(filepath.Dir(path)))
+}
+
+// joinProblems makes one error of those of several files.
+func joinProblems(files []definitionFile) error {
+	var all tomlfile.Problems
+	for _, f := range files {
+		all = append(all, f.problems()...)
+	}
+	if len(all) == 0 {
+		return nil
+	}
+	return all
+}
+
+func (f definitionFile) problems() tomlfile.Problems {
+	if problems, ok := errors.AsType[tomlfile.Problems](f.err); ok || f.err == nil {
+		return problems
+	}
+	return tomlfile.Problems{{Message: f.err.Error()}}
+}

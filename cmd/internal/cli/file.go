@@ -1,0 +1,159 @@
+package cli
+
+import (
+	"bufio"
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path"
+	"path/filepath"
+	"strconv"
+	"strings"
+
+	"github.com/google/renameio/v2"
+	"github.com/spf13/cobra"
+
+	"github.com/metacircular/mcp/bus"
+	"github.com/metacircular/mcp/cmd/internal/client"
+	"github.com/metacircular/mcp/cmd/internal/program"
+	"github.com/metacircular/mcp/subjects"
+)
+
+const pathHelp = "PATH is absolute, as the component sees it, or relative to its first writable volume.\nThe file is replaced in one step, and keeps its mode."
+
+func (a *app) pushCommand() *cobra.Command {
+	return a.withNode(&cobra.Command{
+		Use: "push FILE SERVICE[/COMPONENT] [PATH]", Short: "Copy a file into one of a service's volumes", Args: cobra.RangeArgs(2, 3),
+		Long:    "Copy a file, or with \"-\" standard input, into one of a service's volumes.\n" + pathHelp,
+		Example: "  mcp push notes.conf notes\n  mcp push backup.db notes/web /data/notes.db",
+		ValidArgsFunction: func(cmd *cobra.Command, args []string, typed string) ([]string, cobra.ShellCompDirective) {
+			if len(args) == 0 {
+				return nil, cobra.ShellCompDirectiveDefault
+			}
+			return firstArg(a.completeTargets)(cmd, args[1:], typed)
+		},
+		RunE: func(cmd *cobra.Command, args []string) (err error) {
+			req := subjects.FileRequest{Write: true, Path: append(args, "")[2]}
+			if req.Service, req.Component, err = parseTarget(args[1]); err != nil {
+				return err
+			}
+			file, err := openLocal(args[0], &req)
+			if err != nil {
+				return program.Usagef("%v", err)
+			}
+			defer file.Close()
+			return a.transfer(cmd.Context(), req, func(s *bus.Stream) error {
+				// If the node ended the stream, it says why.
+				if err := s.SendAll(file); err != nil && !errors.Is(err, bus.ErrStreamClosed) {
+					return fmt.Errorf("%w; %s is as it was", err, req.Path)
+				}
+				if err := s.Wait(); err != nil {
+					return err
+				}
+				fmt.Printf("Wrote %s in %s.\n", req.Path, req.Service)
+				return nil
+			})
+		},
+	}, "n", "the replica on this node")
+}
+
+// openLocal opens what is to be pushed, and completes the request from it.
+func openLocal(name string, req *subjects.FileRequest) (*os.File, error) {
+	unnamed := req.Path == "" || strings.HasSuffix(req.Path, "/")
+	if name == "-" && unnamed {
+		return nil, errors.New("standard input has no name, so give the file's whole PATH")
+	} else if name == "-" {
+		return os.Stdin, nil
+	}
+	info, err := os.Stat(name)
+	if err != nil {
+		return nil, err
+	} else if info.IsDir() {
+		return nil, fmt.Errorf("%s is a directory, and only single files are copied", name)
+	}
+	if info.Mode().IsRegular() {
+		req.Mode = new(uint32(info.Mode().Perm()))
+	}
+	if unnamed {
+		req.Path += filepath.Base(name)
+	}
+	return os.Open(name)
+}
+
+func (a *app) pullCommand() *cobra.Command {
+	return a.withNode(&cobra.Command{
+		Use: "pull SERVICE[/COMPONENT] PATH [FILE]", Short: "Copy a file out of one of a service's volumes", Args: cobra.RangeArgs(2, 3),
+		Long:    "Copy a file out of one of a service's volumes, to a file or with \"-\" to standard output.\n" + pathHelp,
+		Example: "  mcp pull notes notes.conf\n  mcp pull notes/web /data/notes.db backup.db",
+		ValidArgsFunction: func(cmd *cobra.Command, args []string, typed string) ([]string, cobra.ShellCompDirective) {
+			if len(args) == 2 {
+				return nil, cobra.ShellCompDirectiveDefault
+			}
+			return firstArg(a.completeTargets)(cmd, args, typed)
+		},
+		RunE: func(cmd *cobra.Command, args []string) (err error) {
+			req, name := subjects.FileRequest{Path: args[1]}, append(args, ".")[2]
+			if req.Service, req.Component, err = parseTarget(args[0]); err != nil {
+				return err
+			}
+			if info, err := os.Stat(name); err == nil && info.IsDir() || strings.HasSuffix(name, "/") {
+				name = filepath.Join(name, path.Base(req.Path))
+			}
+			return a.transfer(cmd.Context(), req, func(s *bus.Stream) error { return receive(bufio.NewReader(s.Reader(nil)), name) })
+		},
+	}, "n", "the replica on this node")
+}
+
+func receive(from *bufio.Reader, name string) error {
+	line, err := from.ReadSlice('\n')
+	if err != nil {
+		return err
+	}
+	mode, err := strconv.ParseUint(strings.TrimSpace(string(line)), 8, 9)
+	if err != nil {
+		return fmt.Errorf("read the file's mode: %w", err)
+	}
+	if name == "-" {
+		_, err := io.Copy(os.Stdout, from)
+		return err
+	}
+	if info, err := os.Stat(name); err == nil && !info.Mode().IsRegular() { // a device or a pipe is never replaced
+		file, err := os.OpenFile(name, os.O_WRONLY, 0)
+		if err != nil {
+			return err
+		}
+		_, err = io.Copy(file, from)
+		return errors.Join(err, file.Close())
+	}
+	target, _ := filepath.EvalSymlinks(name)
+	target = cmp.Or(target, name)
+	staged, err := renameio.NewPendingFile(target, renameio.WithTempDir(filepath.Dir(target)), renameio.WithStaticPermissions(fs.FileMode(mode)))
+	if err != nil {
+		return err
+	}
+	defer staged.Cleanup() //nolint:errcheck // after the rename there is nothing to do
+	if _, err := io.Copy(staged, from); err != nil {
+		return fmt.Errorf("%w; %s is as it was", err, name)
+	}
+	if err := staged.CloseAtomicallyReplace(); err != nil {
+		return err
+	}
+	fmt.Printf("Wrote %s.\n", name)
+	return nil
+}
+
+func (a *app) transfer(ctx context.Context, req subjects.FileRequest, do func(*bus.Stream) error) error {
+	req.Node = a.node
+	return a.connected(ctx, func(c *client.Client) error {
+		_, streams, err := client.Open(ctx, c, subjects.File, &req, &req.StreamRequest)
+		if err != nil {
+			return err
+		}
+		defer streams[0].Close()
+		return do(streams[0])
+	})
+}

@@ -1,0 +1,57 @@
+package cli
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"os"
+
+	"github.com/spf13/cobra"
+
+	"github.com/metacircular/mcp/subjects"
+)
+
+func (a *app) purgeCommand() *cobra.Command {
+	var yes, dryRun bool
+	cmd := &cobra.Command{
+		Use: "purge SERVICE", Short: "Delete an undeployed service's history, and the volumes that mcp made for it", Args: cobra.ExactArgs(1),
+		Long: "Delete an undeployed service's history, and the volumes that mcp made for it. This cannot be undone.\n" +
+			"Other host paths are listed and stay, and so does the service's file.",
+		Example: "  mcp purge notes\n  mcp purge notes --yes", ValidArgsFunction: firstArg(a.completeServices),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			service, err := parseName(args[0])
+			if err != nil {
+				return err
+			}
+			purged, err := ask(cmd.Context(), a, subjects.Purge, subjects.PurgeRequest{Service: service, DryRun: dryRun || !yes})
+			switch {
+			case err != nil:
+				return err
+			case dryRun:
+				return show(a, purged, func(p subjects.Purged) { printPurged(os.Stdout, "would delete", p) })
+			case !yes:
+				printPurged(os.Stderr, "will delete", purged)
+				if answer, _ := prompt(cmd.Context(), "This cannot be undone. Purge "+service+"? [y/N] "); answer != "y" && answer != "yes" {
+					return errors.New("not confirmed, so nothing was deleted; in a script, add --yes")
+				}
+				if purged, err = ask(cmd.Context(), a, subjects.Purge, subjects.PurgeRequest{Service: service}); err != nil {
+					return err
+				}
+			}
+			return show(a, purged, func(p subjects.Purged) { printPurged(os.Stdout, "deleted", p) })
+		},
+	}
+	cmd.Flags().BoolVarP(&yes, "yes", "y", false, "do not ask")
+	cmd.Flags().BoolVar(&dryRun, "dry-run", false, "list what would be deleted, and delete nothing")
+	return a.reporting(cmd)
+}
+
+func printPurged(w io.Writer, verb string, p subjects.Purged) {
+	fmt.Fprintf(w, "  %s: the history of %s (revisions: %d)\n", verb, p.Service, p.Revisions)
+	for _, v := range p.Deleted {
+		fmt.Fprintf(w, "  %s: %s on %s\n", verb, oneLine(v.Source), oneLine(v.Node))
+	}
+	for _, v := range p.Kept {
+		fmt.Fprintf(w, "  kept: %s on %s (%s)\n", oneLine(v.Source), oneLine(v.Node), oneLine(v.Reason))
+	}
+}

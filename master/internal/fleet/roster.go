@@ -1,0 +1,56 @@
+package fleet
+
+import (
+	"context"
+	"crypto/sha256"
+	"encoding/hex"
+	"encoding/json"
+	"slices"
+
+	"github.com/metacircular/mcp/subjects"
+)
+
+// UpdateRoster derives what nodes know of each other, and has it sent to those that lack it.
+func (f *Fleet) UpdateRoster() {
+	f.rostering.Lock()
+	defer f.rostering.Unlock()
+	roster := f.cfg.Rules
+	for _, r := range f.state.Revoked.All() {
+		if r.Key != "" {
+			roster.RemovedKeys = append(roster.RemovedKeys, r.Key)
+		}
+	}
+	for _, n := range f.state.Nodes.All() {
+		if n.Registration != nil {
+			roster.Peers = append(roster.Peers, subjects.Peer{Name: n.Name, Key: n.Key, Edge: n.Edge, Addresses: n.Addresses()})
+		}
+	}
+	data, _ := json.Marshal(roster)
+	sum := sha256.Sum256(data)
+	roster.Version = hex.EncodeToString(sum[:8])
+
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if roster.Version != f.roster.Version {
+		f.roster = roster
+		for _, w := range f.nodes {
+			w.needSync()
+		}
+	}
+}
+
+// Announce updates the roster, waits until the connected nodes have it, and returns the others.
+func (f *Fleet) Announce(ctx context.Context) (away []string) {
+	f.UpdateRoster()
+	var nodes []string
+	for _, n := range f.state.Nodes.All() {
+		if n.Registration != nil {
+			nodes = append(nodes, n.Name)
+		}
+	}
+	f.Introduce(ctx, nodes...)
+	return slices.DeleteFunc(nodes, func(node string) bool {
+		w := f.watcher(node)
+		return w == nil || !w.stale.Load()
+	})
+}

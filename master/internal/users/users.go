@@ -1,0 +1,151 @@
+// Package users keeps the operators: who they are, and what each may do.
+package users
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/metacircular/mcp/bus"
+	"github.com/metacircular/mcp/master/internal/ca"
+	"github.com/metacircular/mcp/master/internal/fleet"
+	"github.com/metacircular/mcp/master/internal/state"
+	"github.com/metacircular/mcp/subjects"
+	"github.com/metacircular/mcp/subjects/spec"
+)
+
+// Users are the operators of one cluster.
+type Users struct {
+	State *state.State
+	Fleet *fleet.Fleet
+	Hub   *bus.Hub
+	Keys  bus.Keys
+	CA    *ca.CA
+
+	changing sync.Mutex
+}
+
+// Start records the first admin in a new store, and has the hub refuse those who were removed.
+func (u *Users) Start(first state.User) error {
+	if len(u.State.Users.All()) == 0 { // the last admin cannot be removed
+		if err := u.State.Users.Put(first.Name, first); err != nil {
+			return err
+		}
+	}
+	return u.applyRevocations()
+}
+
+// Authorize refuses a call that a user may not make.
+func (u *Users) Authorize(name string, readOnly bool) error {
+	switch user, ok := u.State.Users.Get(name); {
+	case !ok:
+		return subjects.Errorf(subjects.CodeDenied, "there is no user %s", name)
+	case user.Role != subjects.RoleAdmin && !readOnly:
+		return subjects.Errorf(subjects.CodeDenied, "%s is a %s, who can read status and events; this needs an admin", name, user.Role)
+	}
+	return nil
+}
+
+// Sign makes a user's record and credentials.
+func Sign(req subjects.UserAddRequest, keys bus.Keys, authority *ca.CA) (user state.User, c subjects.Credentials, err error) {
+	user = state.User{User: subjects.User{Name: req.Name, Role: req.Role, Added: time.Now().UTC()}, NATSKey: req.UserKey}
+	c = subjects.Credentials{User: req.Name, CA: string(authority.PEM)}
+	admin := req.Role == subjects.RoleAdmin
+	if c.JWT, err = keys.UserJWT(req.Name, req.UserKey, admin); err == nil && admin {
+		c.Certificate, user.Key, err = authority.SignIdentity(bus.Identity{Kind: bus.KindUser, Name: req.Name}, req.CSR)
+	}
+	return user, c, err
+}
+
+// Add signs a new user's keys.
+func (u *Users) Add(ctx context.Context, req subjects.UserAddRequest) (none subjects.Credentials, err error) {
+	u.changing.Lock()
+	defer u.changing.Unlock()
+	_, exists := u.State.Users.Get(req.Name)
+	switch err := spec.CheckName(req.Name); {
+	case err != nil:
+		return none, subjects.Errorf(subjects.CodeInvalid, "%v", err)
+	case req.Name == subjects.Master:
+		return none, subjects.Errorf(subjects.CodeInvalid, `the name "master" is reserved`)
+	case req.Role != subjects.RoleAdmin && req.Role != subjects.RoleViewer:
+		return none, subjects.Errorf(subjects.CodeInvalid, "%.40q is not a role: use admin or viewer", req.Role)
+	case exists:
+		return none, subjects.Errorf(subjects.CodeRefused, "there is already a user %s; for new credentials, first run: mcp user remove %[1]s", req.Name)
+	}
+	user, credentials, err := Sign(req, u.Keys, u.CA)
+	if err != nil {
+		return none, subjects.Errorf(subjects.CodeInvalid, "%v", err)
+	}
+	user.AddedBy = bus.Caller(ctx)
+	if err := u.State.Users.Put(user.Name, user); err != nil {
+		return none, err
+	}
+	u.State.Emit(subjects.Event{Kind: subjects.EventUserAdded, Actor: user.AddedBy, Message: fmt.Sprintf("user %s was added with the role %s", user.Name, user.Role),
+		Data: map[string]string{"user": user.Name, "role": user.Role}})
+	return credentials, nil
+}
+
+// List lists the users.
+func (u *Users) List(_ context.Context, req subjects.PageRequest) (subjects.Page[subjects.User], error) {
+	var rows []subjects.User
+	for _, user := range u.State.Users.All() {
+		rows = append(rows, user.User)
+	}
+	return bus.PageOf(rows, func(user subjects.User) string { return user.Name }, req), nil
+}
+
+// Remove cuts a user off from the bus, and from the nodes that are connected.
+func (u *Users) Remove(ctx context.Context, req subjects.UserRequest) (result subjects.Result, err error) {
+	if err := u.revoke(req.Name, bus.Caller(ctx)); err != nil {
+		return result, err
+	}
+	step := subjects.Step{Name: "remove", Status: subjects.StepOK, Detail: req.Name + " is cut off"}
+	if away := u.Fleet.Announce(ctx); len(away) > 0 {
+		step.Status, step.Detail = subjects.StepWarning, step.Detail+"; until they return, these nodes would still take an admin's --direct: "+strings.Join(away, ", ")
+	}
+	bus.Report(ctx, step)
+	return subjects.Result{Steps: []subjects.Step{step}}, nil
+}
+
+func (u *Users) revoke(name, actor string) error {
+	u.changing.Lock()
+	defer u.changing.Unlock()
+	user, ok := u.State.Users.Get(name)
+	switch err := u.Authorize(actor, false); { // again, or two admins could remove each other
+	case err != nil:
+		return err
+	case !ok:
+		return subjects.Errorf(subjects.CodeNotFound, "there is no user %.70q; see mcp user list", name)
+	case name == actor:
+		return subjects.Errorf(subjects.CodeRefused, "you cannot remove yourself, so that there is always an admin; have another admin do it")
+	}
+	if err := u.State.Revoked.Put(user.NATSKey, state.Revocation{Kind: bus.KindUser, Name: name, NATSKey: user.NATSKey, Key: user.Key}); err != nil {
+		return err
+	}
+	if err := u.applyRevocations(); err != nil {
+		return err
+	}
+	u.State.Emit(subjects.Event{Kind: subjects.EventUserRemoved, Actor: actor, Message: "user " + name + " was removed", Data: map[string]string{"user": name}})
+	return nil
+}
+
+func (u *Users) applyRevocations() error {
+	var keys []string
+	var errs []error
+	for _, r := range u.State.Revoked.All() {
+		if r.Kind != bus.KindUser {
+			continue
+		}
+		keys = append(keys, r.NATSKey)
+		if user, _ := u.State.Users.Get(r.Name); user.NATSKey == r.NATSKey {
+			errs = append(errs, u.State.Users.Delete(r.Name))
+		}
+	}
+	if len(keys) == 0 {
+		return nil
+	}
+	return errors.Join(append(errs, u.Hub.RevokeUsers(keys))...)
+}

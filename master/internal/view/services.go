@@ -1,0 +1,129 @@
+package view
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/metacircular/mcp/bus"
+	"github.com/metacircular/mcp/master/internal/state"
+	"github.com/metacircular/mcp/subjects"
+	"github.com/metacircular/mcp/subjects/spec"
+)
+
+// List lists the services that are recorded or held.
+func (v View) List(ctx context.Context, req subjects.PageRequest) (subjects.Page[subjects.Service], error) {
+	v.Fleet.Settled(ctx)
+	instances, held := map[string][]subjects.Instance{}, map[string]bool{}
+	for _, i := range v.instances() {
+		instances[i.Service] = append(instances[i.Service], i)
+	}
+	for _, n := range v.notices() {
+		held[n.Service] = held[n.Service] || n.Kind == subjects.NoticeHeld
+	}
+	var rows []subjects.Service
+	for _, record := range v.State.Services.All() {
+		rows = append(rows, serviceRow(record, instances[record.Name], held[record.Name]))
+		delete(instances, record.Name)
+	}
+	for name, some := range instances {
+		rows = append(rows, serviceRow(state.Service{Name: name}, some, true))
+	}
+	return bus.PageOf(rows, func(s subjects.Service) string { return s.Name }, req), nil
+}
+
+// worstFirst orders the states by how much they need the operator.
+var worstFirst = []string{subjects.StateUnreachable, subjects.StateUnknown, subjects.StateUnhealthy, subjects.StatePending, subjects.StateStopped, subjects.StateRunning}
+
+func serviceRow(record state.Service, instances []subjects.Instance, held bool) subjects.Service {
+	row := subjects.Service{Name: record.Name, Instances: len(instances), Held: held, Nodes: []string{}}
+	row.Wanted = cmp.Or(record.Next, record.Running()).Load().Wanted()
+	if t := record.Current; t != nil {
+		row.Revision, row.Digest, row.Comment = t.Revision, t.Definition.Digest(), t.Definition.Comment
+	}
+	for _, i := range instances {
+		if i.State == subjects.StateRunning {
+			row.Running++
+		}
+		if row.Observed == "" || slices.Index(worstFirst, i.State) < slices.Index(worstFirst, row.Observed) {
+			row.Observed = i.State
+		}
+		if !slices.Contains(row.Nodes, i.Node) {
+			row.Nodes = append(row.Nodes, i.Node)
+		}
+	}
+	return row
+}
+
+// Status tells all about one service but its definition.
+func (v View) Status(ctx context.Context, req subjects.ServiceRequest) (s subjects.ServiceStatus, err error) {
+	v.Fleet.Settled(ctx)
+	record, known := v.State.Services.Get(req.Service)
+	held := len(v.Fleet.Held(req.Service)) > 0
+	if !known && !held {
+		return s, subjects.Errorf(subjects.CodeNotFound, "there is no service %.70s; see mcp list", req.Service)
+	}
+	record.Name = req.Service
+	s.Instances = append([]subjects.Instance{}, slices.DeleteFunc(v.instances(), func(i subjects.Instance) bool { return i.Service != req.Service })...)
+	s.Service, s.DataNode = serviceRow(record, s.Instances, held), record.DataNode
+	s.Placement, s.Drift, s.Routes = placement(record), v.drift(record, s.Instances), v.routes(ctx, req.Service)
+	if next := record.Next; next != nil {
+		s.Change = fmt.Sprintf("%s by %s, since %s", next.Action, next.Actor, next.Time.Format(time.RFC3339))
+		if next.Revision == 0 {
+			s.Change += ": fetching images"
+		}
+	}
+	last, _, err := v.State.Revision(ctx, req.Service, record.LastRevision)
+	if why, _, _ := strings.Cut(last.Failure, "\n"); why != "" && (record.Current == nil || !record.Current.Time.After(last.Time)) {
+		s.Failure = fmt.Sprintf("revision %d: %s", last.Revision, why) // the rest is its log, which is not for viewers
+	}
+	if err == nil {
+		s.Events, err = v.State.Events(ctx, req.Service)
+	}
+	return s, err
+}
+
+func placement(record state.Service) string {
+	t := cmp.Or(record.Running(), record.Next)
+	if t == nil {
+		return ""
+	}
+	why := "chosen by load"
+	switch def := t.Definition; {
+	case def.Node != "":
+		why = "pinned"
+	case def.HasData():
+		why = "its data is there"
+	case def.Tier == spec.TierCore:
+		why = "tier core"
+	}
+	return fmt.Sprintf("%s (%s)", strings.Join(t.Nodes, ", "), why)
+}
+
+func (v View) drift(record state.Service, instances []subjects.Instance) []string {
+	drift := []string{}
+	for _, n := range v.notices() {
+		if n.Service == record.Name {
+			drift = append(drift, n.Message)
+		}
+	}
+	running := record.Running()
+	for _, i := range instances {
+		if running == nil || record.Next != nil {
+			break
+		}
+		wanted := subjects.StateRunning
+		if slices.Contains(running.Stopped, i.Component) {
+			wanted = subjects.StateStopped
+		}
+		if i.State != wanted {
+			drift = append(drift, fmt.Sprintf("%s on %s is %s, and should be %s", i.Component, i.Node, i.State, wanted))
+		} else if i.Revision != running.Revision {
+			drift = append(drift, fmt.Sprintf("%s on %s has revision %d, and should have %d", i.Component, i.Node, i.Revision, running.Revision))
+		}
+	}
+	return drift
+}

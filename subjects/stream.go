@@ -1,0 +1,170 @@
+package subjects
+
+import (
+	"iter"
+	"slices"
+	"time"
+
+	"github.com/metacircular/mcp/subjects/spec"
+)
+
+var (
+	// Logs opens a stream from each node of a service. Its data frames are LogLines.
+	Logs = Call[LogsRequest, Opened]{Scope: ScopeAPI, Verb: "logs"}
+	// Exec opens a stream to a command beside an instance.
+	Exec = Call[ExecRequest, Opened]{Scope: ScopeAPI, Verb: "exec"}
+	// File opens a stream that reads or replaces a file in a volume.
+	File = Call[FileRequest, Opened]{Scope: ScopeAPI, Verb: "file"}
+
+	// ServiceLogs is a node's part of logs.
+	ServiceLogs = Call[LogsRequest, Empty]{Scope: ScopeNode, Verb: "service.logs"}
+	// ServiceExec is a node's part of exec.
+	ServiceExec = Call[ExecRequest, Empty]{Scope: ScopeNode, Verb: "service.exec"}
+	// VolumeFile is a node's part of file.
+	VolumeFile = Call[VolumeFileRequest, Empty]{Scope: ScopeNode, Verb: "volume.file"}
+)
+
+// StreamTo and StreamFrom return the subjects of a stream's two directions.
+func StreamTo(node, user, id string) string   { return "_STREAM.to." + node + "." + user + "." + id }
+func StreamFrom(node, user, id string) string { return "_STREAM.from." + node + "." + user + "." + id }
+
+// The headers of a stream's messages.
+const (
+	HeaderFrame = "Mcp-Frame" // the frame's kind
+	// HeaderCount is the cost of the frames sent before this one, or in an ack of those that were read.
+	HeaderCount = "Mcp-Count"
+)
+
+// The kinds of frame.
+const (
+	FrameData   = "data"   // a log line, standard input or output, or part of a file
+	FrameStderr = "stderr" // a command's standard error
+	FrameResize = "resize" // a Terminal
+	FrameLive   = "live"   // the stored log lines have all been sent
+	FrameEOF    = "eof"    // no more data will be sent
+	FrameEnd    = "end"    // a StreamEnd; the sender has left
+	FrameMark   = "mark"   // has only its count, so that a loss shows
+	FrameAck    = "ack"    // makes room for more, and shows that the sender is there
+)
+
+// A StreamRequest is the start of every request for a stream.
+type StreamRequest struct {
+	ComponentRequest
+	// Node picks one replica.
+	Node string `json:"node,omitempty"`
+	// Stream is a name of the caller's choice, and User is set by the master.
+	Stream string `json:"stream"`
+	User   string `json:"user,omitempty"`
+}
+
+// Opened says where streams are waiting for the caller's first ack.
+type Opened struct {
+	Nodes []string `json:"nodes"`
+	// Warnings are about nodes that should have had one too.
+	Warnings []string `json:"warnings,omitempty"`
+}
+
+// A StreamEnd is the last frame of a stream.
+type StreamEnd struct {
+	Error    *Error `json:"error,omitempty"`
+	ExitCode int    `json:"exit_code,omitempty"`
+}
+
+// A LogsRequest selects lines.
+type LogsRequest struct {
+	StreamRequest
+	// Tail is how many of the last lines of each instance to send; negative for all.
+	Tail   int       `json:"tail"`
+	Since  time.Time `json:"since,omitzero"`
+	Follow bool      `json:"follow,omitempty"`
+}
+
+// A LogLine is one line of output without its ending. One longer than 64 KiB comes in parts.
+type LogLine struct {
+	Time      time.Time `json:"time"`
+	Component string    `json:"component"`
+	// Node is filled in by the reader, who knows which stream it came on.
+	Node   string `json:"node,omitempty"`
+	Stderr bool   `json:"stderr,omitempty"`
+	Text   []byte `json:"text"`
+}
+
+// An ExecRequest is a command, which no shell sees.
+type ExecRequest struct {
+	StreamRequest
+	Args     []string  `json:"args"`
+	Terminal *Terminal `json:"terminal,omitempty"`
+	// Term is $TERM, for a command with a terminal.
+	Term string `json:"term,omitempty"`
+}
+
+// A Terminal is a terminal's size.
+type Terminal struct {
+	Rows    uint16 `json:"rows"`
+	Columns uint16 `json:"columns"`
+}
+
+// A FileRequest names a file. When reading, the stream's data is a line with
+// the mode in octal, and then the file.
+type FileRequest struct {
+	StreamRequest
+	// Path is absolute as the component sees it, or relative to its first writable volume.
+	Path  string `json:"path"`
+	Write bool   `json:"write,omitempty"`
+	// Mode has the permissions to write with. With none, those of the old file stay.
+	Mode *uint32 `json:"mode,omitempty"`
+}
+
+// A VolumeFileRequest is a FileRequest that the master has resolved.
+type VolumeFileRequest struct {
+	FileRequest
+	Location spec.Location `json:"location"`
+	// Image is the component's; a plain process has none.
+	Image *Image `json:"image,omitempty"`
+}
+
+// Locate resolves a request in a workload.
+func (r FileRequest) Locate(w Workload) (VolumeFileRequest, error) {
+	l, err := w.Definition.Locate(r.Component, r.Path)
+	if err != nil {
+		return VolumeFileRequest{}, Errorf(CodeInvalid, "%v", err)
+	}
+	req := VolumeFileRequest{FileRequest: r, Location: l}
+	if image, ok := w.Images[l.Component]; ok {
+		req.Image = &image
+	}
+	return req, nil
+}
+
+// MergeLogs puts the lines of sources that are each in order into one order of time.
+func MergeLogs(sources []iter.Seq[LogLine]) iter.Seq[LogLine] {
+	return func(yield func(LogLine) bool) {
+		type head struct {
+			line LogLine
+			next func() (LogLine, bool)
+		}
+		var heads []head
+		for _, source := range sources {
+			next, stop := iter.Pull(source)
+			defer stop()
+			if line, ok := next(); ok {
+				heads = append(heads, head{line, next})
+			}
+		}
+		for len(heads) > 0 {
+			first := 0
+			for i, h := range heads {
+				if h.line.Time.Before(heads[first].line.Time) {
+					first = i
+				}
+			}
+			ok := yield(heads[first].line)
+			if !ok {
+				return
+			}
+			if heads[first].line, ok = heads[first].next(); !ok {
+				heads = slices.Delete(heads, first, first+1)
+			}
+		}
+	}
+}

@@ -1,0 +1,133 @@
+package subjects
+
+import (
+	"maps"
+	"slices"
+
+	"github.com/metacircular/mcp/subjects/spec"
+)
+
+// A Workload is a revision of a service, and the state that it should be in.
+type Workload struct {
+	Revision   int           `json:"revision,omitempty"`
+	Definition *spec.Service `json:"definition,omitempty"`
+	// Images has the pinned image of each container component.
+	Images map[string]Image `json:"images,omitempty"`
+	// Zone is the internal DNS zone that routes are named in.
+	Zone string `json:"zone,omitempty"`
+	// Stopped are the components that should not run.
+	Stopped []string `json:"stopped,omitempty"`
+	// Restarts counts each component's restarts by an operator. A new count means a new instance.
+	Restarts map[string]int `json:"restarts,omitempty"`
+	// Adopted has the id of the container that was started by hand for a component.
+	Adopted map[string]string `json:"adopted,omitempty"`
+}
+
+// KeptAfter reports whether w stays in place if it fails while replacing old:
+// by its definition's choice, or else because an image changed under a writable
+// volume, and the old one may not understand what the new one wrote.
+func (w Workload) KeptAfter(old Workload) bool {
+	if choice := w.Definition.Update.OnFailure; choice != "" {
+		return choice == spec.OnFailureKeep
+	}
+	return slices.ContainsFunc(w.Definition.Components, func(c spec.Component) bool {
+		was, ran := old.Images[c.Name]
+		return ran && c.HasData() && was.ID != w.Images[c.Name].ID
+	})
+}
+
+// An Image is a tag resolved to its content.
+type Image struct {
+	ID string `json:"id"`
+	// Digest is NAME@sha256:..., for an image that came from a registry.
+	Digest string `json:"digest,omitempty"`
+}
+
+// The actions on a service that is deployed.
+const (
+	ActionStart   = "start"
+	ActionStop    = "stop"
+	ActionRestart = "restart"
+)
+
+// After returns the workload that an action on one component, or with "" on all, leaves.
+func (w Workload) After(action, component string) (Workload, error) {
+	if component != "" && w.Definition.Component(component) == nil {
+		return w, Errorf(CodeNotFound, "%s has no component %.70q", w.Definition.Name, component)
+	}
+	after := w
+	after.Stopped, after.Restarts = nil, map[string]int{}
+	maps.Copy(after.Restarts, w.Restarts)
+	for _, c := range w.Definition.Components {
+		meant := component == "" || component == c.Name
+		if meant && action == ActionStop || !meant && slices.Contains(w.Stopped, c.Name) {
+			after.Stopped = append(after.Stopped, c.Name)
+		}
+		if meant && action == ActionRestart {
+			after.Restarts[c.Name]++
+		}
+	}
+	return after, nil
+}
+
+// The states that a service can be wanted in.
+const (
+	WantedRunning       = "running"
+	WantedPartlyStopped = "partly-stopped"
+	WantedStopped       = "stopped"
+	WantedUndeployed    = "undeployed"
+)
+
+// Wanted returns the state that the workload asks for. A nil one is undeployed.
+func (w *Workload) Wanted() string {
+	switch {
+	case w == nil:
+		return WantedUndeployed
+	case len(w.Stopped) == 0:
+		return WantedRunning
+	case len(w.Stopped) < len(w.Definition.Components):
+		return WantedPartlyStopped
+	}
+	return WantedStopped
+}
+
+// Check refuses a request whose definition is missing or not valid.
+func (r DeployRequest) Check() error {
+	if r.Definition == nil {
+		return Errorf(CodeInvalid, "the request has no definition")
+	}
+	if err := r.Definition.Check(); err != nil {
+		return Errorf(CodeInvalid, "%v", err)
+	}
+	return nil
+}
+
+// Workload returns what a checked request asks for, where running runs now. It
+// has only the images that are kept from last. Either of those may be nil.
+func (r DeployRequest) Workload(zone string, running, last *Workload) (w Workload, err error) {
+	w = Workload{Definition: r.Definition.Clone(), Zone: zone, Images: map[string]Image{}}
+	w.Definition.Active = nil // a property of the file, not of a revision
+	var deployed *spec.Service
+	if running != nil {
+		deployed, w.Restarts = running.Definition, running.Restarts
+	}
+	if r.Component != "" {
+		if w.Definition, err = w.Definition.Only(r.Component, deployed); err != nil {
+			return w, Errorf(CodeInvalid, "%v", err)
+		}
+		if running != nil {
+			w.Stopped = slices.DeleteFunc(slices.Clone(running.Stopped), func(name string) bool { return name == r.Component })
+		}
+	}
+	if last == nil {
+		return w, nil
+	}
+	for _, c := range w.Definition.Components {
+		old := last.Definition.Component(c.Name)
+		keep := r.KeepImages || r.Component != "" && r.Component != c.Name
+		if keep && old != nil && c.Image != "" && old.Image == c.Image {
+			w.Images[c.Name] = last.Images[c.Name]
+		}
+	}
+	return w, nil
+}
