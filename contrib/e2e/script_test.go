@@ -1,8 +1,13 @@
 package e2e
 
 import (
+	"encoding/pem"
 	"errors"
 	"fmt"
+	"net"
+	"net/http"
+	"net/http/httptest"
+	"os"
 	"os/exec"
 	"path/filepath"
 	"regexp"
@@ -51,7 +56,7 @@ func runScripts(t *testing.T, dir string, setup func(testing.TB, *testscript.Env
 			setup(t, env)
 			return nil
 		},
-		Cmds: map[string]func(*testscript.TestScript, bool, []string){"exits": cmdExits, "await": cmdAwait, "get": cmdGet, "daemon": cmdDaemon},
+		Cmds: map[string]func(*testscript.TestScript, bool, []string){"exits": cmdExits, "await": cmdAwait, "get": cmdGet, "daemon": cmdDaemon, "backend": cmdBackend},
 	})
 }
 
@@ -90,9 +95,20 @@ func cmdGet(ts *testscript.TestScript, mustFail bool, args []string) {
 	}
 }
 
-// daemon stop|start master|rift|svc
+// daemon stop|start master|rift|svc [VARIABLE=value]...
 func cmdDaemon(ts *testscript.TestScript, _ bool, args []string) {
 	f := ts.Value(fleetKey{}).(*fleet)
 	d := map[string]*lab.Daemon{"master": f.Master, "rift": &f.worker.Daemon, "svc": &f.edge.Daemon}[args[1]]
+	d.Env = append(d.Env, args[2:]...)
 	map[string]func(){"stop": d.Stop, "start": d.Start}[args[0]]()
+}
+
+// backend serves HTTPS on $BACKEND_PORT of loopback, with the certificate in backend.pem.
+func cmdBackend(ts *testscript.TestScript, _ bool, _ []string) {
+	server := httptest.NewUnstartedServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { fmt.Fprint(w, "backend of ", r.Host) }))
+	server.Config.ErrorLog = discardLog
+	server.StartTLS()
+	ts.Defer(server.Close)
+	ts.Setenv("BACKEND_PORT", strconv.Itoa(server.Listener.Addr().(*net.TCPAddr).Port))
+	ts.Check(os.WriteFile(ts.MkAbs("backend.pem"), pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: server.Certificate().Raw}), 0o644))
 }
