@@ -67,11 +67,11 @@ const (
 	EventInstanceExited    = "instance.exited"    // it ended unasked; data.exit_code
 	EventInstanceMissing   = "instance.missing"   // something else removed it
 	EventServiceReady      = "service.ready"      // the node runs what it was assigned
-	EventServiceFailed     = "service.failed"     // it could not
+	EventServiceFailed     = "service.failed"     // it could not run it
 	EventServiceRemoved    = "service.removed"    // the node finished an undeploy
 	EventServiceDirect     = "service.direct"     // an operator changed it with --direct; data.action
 	EventFilePushed        = "file.pushed"        // an operator replaced a file in a volume; data.path
 	EventEdgeReady         = "edge.ready"         // the node serves a route; data.hostname
-	EventEdgeFailed        = "edge.failed"        // it could not
-	EventEdgeRemoved       = "edge.removed"       // it no longer does
+	EventEdgeFailed        = "edge.failed"        // it could not serve one
+	EventEdgeRemoved       = "edge.removed"       // it no longer serves one
 )

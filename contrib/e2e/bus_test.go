@@ -1,8 +1,10 @@
 package e2e
 
 import (
+	"fmt"
 	"os"
 	"path/filepath"
+	"regexp"
 	"strings"
 	"sync"
 	"syscall"
@@ -49,13 +51,17 @@ func (f *fleet) watch(t testing.TB, subject string) *capture { return record(t, 
 func record(t testing.TB, nc *nats.Conn, subject string) *capture {
 	c := &capture{t: t}
 	_, err := nc.Subscribe(subject, func(m *nats.Msg) {
-		c.mu.Lock()
-		defer c.mu.Unlock()
-		c.lines.WriteString(m.Subject + " " + string(m.Data) + "\n")
+		fmt.Fprintf(c, "%s %s\n", m.Subject, m.Data)
 	})
 	lab.Check(t, err)
 	lab.Check(t, nc.Flush())
 	return c
+}
+
+func (c *capture) Write(p []byte) (int, error) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.lines.Write(p)
 }
 
 func (c *capture) String() string {
@@ -67,4 +73,23 @@ func (c *capture) String() string {
 func (c *capture) await(parts ...string) {
 	c.t.Helper()
 	lab.Await(c.t, func() error { return lab.Has(c.String(), parts...) })
+}
+
+func TestTheManualsOneLinersWork(t *testing.T) {
+	t.Parallel()
+	lab.Need(t, "nats")
+	f := localFleet(t)
+	f.Deploy(notes(t, "one")).OK()
+	f.Must("context")
+	page, err := os.ReadFile(filepath.Join(lab.Root(t), "docs", "bus.md"))
+	lab.Check(t, err)
+	lines := regexp.MustCompile(`(?m)^(nats .*?) +# (.*)$`).FindAllStringSubmatch(string(page), -1)
+	lab.Equal(t, "finding one-liners", len(lines) > 5, true)
+	for _, line := range lines {
+		command := strings.Replace(line[1], " sub ", " sub --count 1 ", 1)
+		result := f.lab.Outside.Run("sh", "-c", command)
+		if out := result.OK() + result.Stderr; !regexp.MustCompile(`notes|rift|"load"`).MatchString(result.Stdout) || strings.Contains(out, `"error"`) {
+			t.Errorf("%s printed:\n%s", command, out)
+		}
+	}
 }

@@ -3,10 +3,12 @@ package e2e
 import (
 	"context"
 	"encoding/json"
+	"fmt"
 	"net"
 	"net/http"
 	"net/http/httputil"
 	"path/filepath"
+	"slices"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -214,4 +216,25 @@ func TestAgentsShareAnEngineAndSurviveAKillAfterCreate(t *testing.T) {
 	lab.Equal(t, "the containers", len(podman.Containers("notes-web-*")), 1)
 	c.Must("undeploy", "notes")
 	lab.Equal(t, "the stranger", podman.Runs(), stranger)
+}
+
+func TestArgumentsAndVariablesKeepTheirBytes(t *testing.T) {
+	texts := []string{"$HOME ${PORT} $(id) `id`", `"double" 'single' \back\n`, "line\nbreak\ttab ", "a=b;c|d&e #f *", "-v=%s é✓", ""}
+	var env []string
+	for i, text := range texts {
+		env = append(env, fmt.Sprintf("V%d=%s", i, text))
+	}
+	list := func(v []string) string { data, _ := json.Marshal(v); return string(data) } // TOML reads it alike
+	check := func(t *testing.T, f *fleet, component string) {
+		f.Deploy(service("notes", "env = "+list(env), component, "cmd = "+list(texts), publicRoute("notes.example.com"))).OK()
+		s := selfOf(t, f.public, notesURL)
+		lab.Equal(t, "the arguments", list(s.Args), list(texts))
+		slices.Sort(s.Env)
+		lab.Equal(t, "the variables", list(slices.DeleteFunc(s.Env, func(v string) bool { return v[0] != 'V' || v[1] > '9' })), list(env))
+	}
+	onEachEngine(t, func(t *testing.T, engine string) {
+		f := containerFleet(t, engine)
+		check(t, f, container("web", f.lab.Push("notes:v1", "one")))
+	})
+	t.Run("process", func(t *testing.T) { check(t, localFleet(t), process(t, "web", "one")) })
 }

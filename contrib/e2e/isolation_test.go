@@ -3,9 +3,12 @@ package e2e
 import (
 	"context"
 	"crypto/tls"
+	"fmt"
 	"io"
 	"log/slog"
 	"path/filepath"
+	"regexp"
+	"strings"
 	"sync"
 	"testing"
 
@@ -190,4 +193,38 @@ func TestAgentFencesCommands(t *testing.T) {
 		_, err := bus.Request(t.Context(), admin, subjects.ServiceUndeploy, "rift", subjects.ServiceEntry{Stamp: current, Service: "notes"})
 		return lab.Same("the answer to a late command", subjects.CodeOf(err), subjects.CodeStale)
 	})
+}
+
+func TestViewerReadsEventsAndNothingElse(t *testing.T) {
+	t.Parallel()
+	f := localFleet(t)
+	viewer := f.connect(t, f.Must("user", "add", "monitor"), "monitor")
+	events := record(t, viewer, "mcp.event.>")
+	denied := &capture{t: t}
+	viewer.SetErrorHandler(func(_ *nats.Conn, _ *nats.Subscription, err error) { fmt.Fprintln(denied, err) })
+	for _, subject := range []string{"mcp.>", "mcp.api.>", "mcp.node.>", "_INBOX.admin.>", "_STREAM.>", "$KV.>"} {
+		_, err := viewer.SubscribeSync(subject)
+		lab.Check(t, err)
+		denied.await(fmt.Sprintf("Subscription to %q", subject))
+	}
+	for _, subject := range []string{"mcp.api.admin.undeploy", "mcp.node.rift.service.undeploy", "mcp.event.master.x", "$JS.API.STREAM.PURGE.MCP_EVENTS", "$JS.API.DIRECT.GET.KV_services"} {
+		lab.Check(t, viewer.Publish(subject, nil))
+		denied.await(fmt.Sprintf("Publish to %q", subject))
+	}
+
+	f.Deploy(service("notes", process(t, "web", "one", "PASSWORD=hunter2"), `volumes = ["data:data"]`, publicRoute("notes.example.com"))).OK()
+	for _, args := range []string{"exec notes echo hunter2", "push - notes f", "restart notes", "stop notes", "start notes", "stop notes --direct", "adopt notes", "undeploy notes", "purge notes -y",
+		"node add pi", "node remove pi", "user add other", "user remove other"} {
+		if f.Must(strings.Fields(args)...); strings.Contains(args, "--direct") {
+			events.await("service.held")
+		}
+	}
+	for _, kind := range []string{"deploy.started", "deploy.succeeded", "exec.started", "file.pushed", "service.stopped", "service.started", "service.direct", "service.adopted",
+		"service.undeployed", "service.purged", "node.added", "node.removed", "user.added", "user.removed"} {
+		named := regexp.MustCompile(`"kind":"` + kind + `".*"actor":"admin"`)
+		lab.Await(t, func() error {
+			return lab.Same("an event "+kind+" with its actor", named.MatchString(events.String()), true)
+		})
+	}
+	lab.Lacks(t, events.String(), "hunter2")
 }

@@ -163,6 +163,17 @@ func (p *Process) PID() int {
 	return 0
 }
 
+// PeakMemory returns the most that the program has had resident, in bytes.
+func (p *Process) PeakMemory() (peak uint64) {
+	p.t.Helper()
+	status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", p.PID()))
+	Check(p.t, err)
+	_, line, _ := strings.Cut(string(status), "VmHWM:")
+	_, err = fmt.Sscan(line, &peak)
+	Check(p.t, err)
+	return peak << 10
+}
+
 // Signal signals the program, if it still runs.
 func (p *Process) Signal(signal syscall.Signal) {
 	if pid := p.PID(); pid != 0 {

@@ -47,8 +47,15 @@ func (a *app) pushCommand() *cobra.Command {
 			}
 			defer file.Close()
 			return a.transfer(cmd.Context(), req, func(s *bus.Stream) error {
+				sent := make(chan error, 1)
+				go func() { sent <- s.SendAll(file) }() // it may wait for input until the program ends
+				select {
+				case err = <-sent:
+				case <-cmd.Context().Done():
+					return errors.New("interrupted")
+				}
 				// If the node ended the stream, it says why.
-				if err := s.SendAll(file); err != nil && !errors.Is(err, bus.ErrStreamClosed) {
+				if err != nil && !errors.Is(err, bus.ErrStreamClosed) {
 					return fmt.Errorf("%w; %s is as it was", err, req.Path)
 				}
 				if err := s.Wait(); err != nil {

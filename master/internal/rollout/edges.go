@@ -98,7 +98,7 @@ func (ch *change) settleEdges(ctx context.Context) error {
 	routes := publicRoutes(ch.record().Running())
 	var errs []error
 	for _, route := range routes {
-		if stored, _ := ch.state.EdgeRoutes.Get(route.Key()); stored.Tombstone || !reflect.DeepEqual(stored.Route, route) {
+		if _, held := ch.heldRoute(route.Key()); !ch.isStored(route) || held && len(ch.fleet.Held(ch.name)) == 0 {
 			_, err := ch.setUp(ctx, route, ch.edgeNodes())
 			errs = append(errs, err)
 		}
@@ -110,6 +110,11 @@ func (ch *change) settleEdges(ctx context.Context) error {
 		}
 	}
 	return errors.Join(errs...)
+}
+
+func (c *Coordinator) isStored(route subjects.Route) bool {
+	stored, _ := c.state.EdgeRoutes.Get(route.Key())
+	return !stored.Tombstone && reflect.DeepEqual(stored.Route, route)
 }
 
 // An answer is one node's reply about one route.

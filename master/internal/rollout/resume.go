@@ -3,7 +3,6 @@ package rollout
 import (
 	"context"
 	"errors"
-	"reflect"
 	"slices"
 	"sync"
 
@@ -47,7 +46,7 @@ func (c *Coordinator) finished(s state.Service, storedRoutes int) bool {
 		return false
 	}
 	for _, route := range routes {
-		if stored, _ := c.state.EdgeRoutes.Get(route.Key()); stored.Tombstone || !reflect.DeepEqual(stored.Route, route) {
+		if !c.isStored(route) {
 			return false
 		}
 	}
