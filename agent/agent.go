@@ -22,6 +22,7 @@ import (
 	"github.com/metacircular/mcp/agent/internal/service"
 	"github.com/metacircular/mcp/bus"
 	"github.com/metacircular/mcp/subjects"
+	"github.com/metacircular/mcp/subjects/spec"
 )
 
 // Config configures an agent. It has no defaults: every field that matters must be set.
@@ -42,7 +43,10 @@ type Config struct {
 	// stands for every port that is not listed.
 	PortMap map[int]int
 	// InternalCIDRs, and the fleet's own nodes, may use routes that are not public.
-	InternalCIDRs []netip.Prefix
+	InternalCIDRs  []netip.Prefix
+	MaxConnections int
+	// TunnelAddresses are where nodes reach an edge's port 443; empty to derive them.
+	TunnelAddresses []string
 
 	Version string
 	Log     *slog.Logger
@@ -57,6 +61,7 @@ type agent struct {
 	leaf     *bus.Leaf
 	events   *outbox.Outbox
 	network  *hop.Network
+	proxy    *proxy.Proxy
 	certs    *certs.Store
 	engine   *engineLink
 	services *service.Manager
@@ -101,12 +106,15 @@ func Run(ctx context.Context, cfg Config) error {
 	defer a.engine.close()
 
 	a.certs = certs.New(filepath.Join(cfg.Dir, "certs"), a.sign, cfg.Log)
-	p := proxy.New(proxy.Config{Bind: cfg.Bind, PortMap: cfg.PortMap, InternalCIDRs: cfg.InternalCIDRs,
-		Certificate: a.certs.Get, Network: a.network, Log: cfg.Log})
-	a.load(p)
+	a.proxy = proxy.New(proxy.Config{Bind: cfg.Bind, PortMap: cfg.PortMap, InternalCIDRs: cfg.InternalCIDRs,
+		MaxConnections: cfg.MaxConnections, Admin: a.serveAdmin, Certificate: a.certs.Get, Network: a.network, Log: cfg.Log})
+	if id.Edge { // tunnels come before the routes that need them
+		_, _ = a.proxy.Reserve([]int{spec.HTTPSPort}) // each route on it reports a port that cannot be opened
+	}
+	a.load()
 	defer a.services.Close()
-	defer p.Close()
-	p.ServeNode(listener, a.serveAdmin)
+	defer a.proxy.Close()
+	a.proxy.ServeNode(listener)
 
 	stop, err := a.commands().Serve(a.leaf.Conn, id.Node)
 	if err != nil {
@@ -121,7 +129,6 @@ func Run(ctx context.Context, cfg Config) error {
 	var tasks sync.WaitGroup
 	tasks.Go(func() { a.leaf.Link(ctx, a.session) })
 	tasks.Go(func() { a.events.Run(ctx, a.leaf.Conn) })
-	tasks.Go(func() { a.network.Run(ctx) })
 	tasks.Go(func() { a.certs.Run(ctx) })
 	tasks.Go(func() { a.review(ctx) })
 	tasks.Wait()
@@ -129,8 +136,8 @@ func Run(ctx context.Context, cfg Config) error {
 }
 
 // load brings up the assignment on disk. What cannot be read is reported, and the rest runs.
-func (a *agent) load(p *proxy.Proxy) {
-	dir := a.cfg.Dir
+func (a *agent) load() {
+	dir, p := a.cfg.Dir, a.proxy
 	fleetErr := a.loadFleet()
 	var servicesErr, routesErr error
 	a.services, servicesErr = service.Load(service.Config{

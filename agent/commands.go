@@ -44,7 +44,7 @@ func paged[T any](list func() []T, key func(T) string) func(context.Context, sub
 
 // serveAdmin answers an admin on the node's address. An entry that it has stored is carried out even if the admin leaves.
 func (a *agent) serveAdmin(ctx context.Context, conn net.Conn, user string) {
-	node := direct.Node{Name: a.id.Node, Services: a.services, Zone: func() string { return a.network.Fleet().Zone }, Emit: a.events.Emit}
+	node := direct.Node{Name: a.id.Node, Role: a.id.Role, Services: a.services, Zone: func() string { return a.network.Fleet().Zone }, Emit: a.events.Emit}
 	if err := bus.ServeDirect(ctx, conn, user, node.Mux(a.cfg.Log)); err != nil {
 		a.cfg.Log.Warn("could not serve an admin", "user", user, "err", err)
 	}

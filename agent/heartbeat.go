@@ -1,11 +1,14 @@
 package agent
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"encoding/json"
+	"net"
 	goruntime "runtime"
 	"strconv"
+	"strings"
 	"sync/atomic"
 	"time"
 
@@ -15,6 +18,7 @@ import (
 
 	"github.com/metacircular/mcp/bus"
 	"github.com/metacircular/mcp/subjects"
+	"github.com/metacircular/mcp/subjects/spec"
 )
 
 const (
@@ -64,12 +68,31 @@ func (a *agent) session(ctx context.Context, via string) {
 func (a *agent) register(link context.Context, via string) bool {
 	ctx, cancel := context.WithTimeout(link, registerTimeout)
 	defer cancel()
-	_, err := bus.Request(ctx, a.leaf.Conn, subjects.Register, a.id.Node, subjects.Registration{Addresses: a.cfg.Addresses,
-		Arch: goruntime.GOARCH, Version: a.cfg.Version, Engine: a.engine.kind, Exec: a.cfg.Runtime.allowsExec(), Via: via})
+	reg := subjects.Registration{Addresses: a.cfg.Addresses, Arch: goruntime.GOARCH, Version: a.cfg.Version, Engine: a.engine.kind, Exec: a.cfg.Runtime.allowsExec(), Via: via}
+	if reg.Tunnel = a.cfg.TunnelAddresses; a.id.Edge && len(reg.Tunnel) == 0 {
+		reg.Tunnel, reg.TunnelPort = a.tunnelAddresses(ctx, via)
+	}
+	_, err := bus.Request(ctx, a.leaf.Conn, subjects.Register, a.id.Node, reg)
 	if err != nil && link.Err() == nil {
 		a.cfg.Log.Warn("could not register; trying again", "err", err)
 	}
 	return err == nil
+}
+
+// tunnelAddresses returns the hosts of the node's addresses, or else its IP on the way to the master, with the port that stands for 443.
+func (a *agent) tunnelAddresses(ctx context.Context, via string) (addresses []string, port int) {
+	port = cmp.Or(a.proxy.Port(spec.HTTPSPort), a.cfg.PortMap[spec.HTTPSPort], spec.HTTPSPort)
+	own := a.cfg.Addresses
+	if bound := net.JoinHostPort(a.cfg.Bind, "1"); len(own) == 0 && bus.CheckAddress(bound) == nil {
+		own = []string{bound}
+	} else if len(own) == 0 {
+		// This sends nothing: it only has the kernel choose a source.
+		if conn, err := new(net.Dialer).DialContext(ctx, "udp", strings.TrimPrefix(via, "wss://")); err == nil {
+			own = []string{conn.LocalAddr().String()}
+			conn.Close()
+		}
+	}
+	return bus.WithPort(own, port), port
 }
 
 // heartbeat leaves a figure at zero if the machine does not give it.
@@ -97,5 +120,6 @@ func (a *agent) review(ctx context.Context) {
 	for ok := true; ok; ok = bus.Sleep(ctx, reviewInterval) {
 		a.engine.check(ctx)
 		a.routes.Retry()
+		a.proxy.Port(spec.HTTPSPort)
 	}
 }

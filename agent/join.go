@@ -34,6 +34,7 @@ type identity struct {
 	Format int    `json:"format"`
 	Node   string `json:"node"`
 	Role   string `json:"role"`
+	Edge   bool   `json:"edge,omitempty"`
 
 	cert tls.Certificate
 	ca   *x509.Certificate
@@ -74,7 +75,7 @@ func Join(ctx context.Context, dir string, token bus.Token) (role string, err er
 		disk.Write(filepath.Join(dir, caFile), []byte(rep.CA))); err != nil {
 		return "", err
 	}
-	return rep.Role, disk.WriteJSON(filepath.Join(dir, identityFile), identity{Format: format, Node: token.Node, Role: rep.Role})
+	return rep.Role, disk.WriteJSON(filepath.Join(dir, identityFile), identity{Format: format, Node: token.Node, Role: rep.Role, Edge: rep.Edge})
 }
 
 func loadIdentity(dir string) (*identity, error) {

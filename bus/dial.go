@@ -31,6 +31,16 @@ func Addresses(first string, rest ...string) []string {
 	return all
 }
 
+// WithPort returns the hosts of addresses, each with a port.
+func WithPort(addresses []string, port int) (moved []string) {
+	for _, address := range addresses {
+		if host, _, err := net.SplitHostPort(strings.TrimPrefix(address, websocketScheme)); err == nil {
+			moved = append(moved, net.JoinHostPort(host, strconv.Itoa(port)))
+		}
+	}
+	return Addresses("", moved...)
+}
+
 // CheckAddress refuses what is not HOST:PORT.
 func CheckAddress(address string) error {
 	host, port, err := net.SplitHostPort(address)
@@ -91,7 +101,7 @@ func Dial(ctx context.Context, addresses []string, config *tls.Config, credentia
 			nats.ErrorHandler(func(*nats.Conn, *nats.Subscription, error) {}))
 	})
 	if errors.Is(err, nats.ErrAuthorization) || errors.Is(err, nats.ErrAuthRevoked) || errors.Is(err, nats.ErrAccountAuthExpired) {
-		return nil, subjects.Errorf(subjects.CodeDenied, "the master does not accept these credentials: %v", err)
+		return nil, subjects.Errorf(subjects.CodeDenied, "the master does not accept these credentials; the user may have been removed")
 	} else if err != nil {
 		return nil, subjects.Errorf(subjects.CodeUnreachable, "cannot reach the master: %v", err)
 	}

@@ -105,4 +105,6 @@ type Peer struct {
 	Key       string   `json:"key"`
 	Edge      bool     `json:"edge,omitempty"`
 	Addresses []string `json:"addresses,omitempty"`
+	// Tunnel has the addresses at which an edge takes tunnels.
+	Tunnel []string `json:"tunnel,omitempty"`
 }

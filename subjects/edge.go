@@ -66,9 +66,11 @@ func (c Checked) Err() error {
 type Path struct {
 	// To is a node, or the address of a manual route's backend.
 	To string `json:"to"`
-	// Kind is local or direct, and Address the one in use. Both are empty if nothing works.
+	// Kind is local, direct or tunnel, and Address the one in use. Both are empty if nothing works.
 	Kind    string `json:"kind,omitempty"`
 	Address string `json:"address,omitempty"`
+	// Ready says that something at the far end takes traffic.
+	Ready   bool   `json:"ready"`
 	Problem string `json:"problem,omitempty"`
 }
 
@@ -76,6 +78,7 @@ type Path struct {
 const (
 	PathLocal  = "local"
 	PathDirect = "direct"
+	PathTunnel = "tunnel"
 )
 
 // An Edge is a row of `mcp edge list`.

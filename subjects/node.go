@@ -115,6 +115,9 @@ type Registration struct {
 	Exec bool `json:"exec,omitempty"`
 	// Via is the master's address that the agent is using.
 	Via string `json:"via,omitempty"`
+	// Tunnel has the addresses at which an edge takes tunnels. TunnelPort is their port, if they are only its own guess.
+	Tunnel     []string `json:"tunnel,omitempty"`
+	TunnelPort int      `json:"tunnel_port,omitempty"`
 }
 
 // HeartbeatInterval is how often an agent publishes a Heartbeat.

@@ -18,6 +18,9 @@ type Route struct {
 	Nodes []string `json:"nodes,omitempty"`
 	// Backend is set for a manual route, which leads to something that mcp does not run.
 	Backend *Backend `json:"backend,omitempty"`
+	// RedirectTo is set for a name that only sends its clients to another.
+	RedirectTo string `json:"redirect_to,omitempty"`
+	AccessLog  bool   `json:"access_log,omitempty"`
 	// On is the one node that serves it; with none, every edge does.
 	On string `json:"on,omitempty"`
 	// Internal keeps it to the node's internal clients.
@@ -59,7 +62,25 @@ func (r Route) CertificateNames() []string {
 
 // EdgeRoute returns the route that edges serve for a service's public route.
 func EdgeRoute(service string, r spec.Route) Route {
-	return Route{Hostname: r.Hostname, Port: r.EdgePort(), Mode: r.Mode, Service: service}
+	return Route{Hostname: r.Hostname, Port: r.EdgePort(), Mode: r.Mode, Service: service, AccessLog: r.AccessLog}
+}
+
+// PublicRoutes returns all that edges serve for a workload that runs on nodes.
+func (w Workload) PublicRoutes(nodes []string) (routes []Route) {
+	for _, r := range w.Definition.Routes() {
+		if !r.Public {
+			continue
+		}
+		route := EdgeRoute(w.Definition.Name, r)
+		redirect := route
+		route.Nodes = nodes
+		routes = append(routes, route)
+		for _, name := range r.RedirectFrom {
+			redirect.Hostname, redirect.RedirectTo = name, r.Hostname
+			routes = append(routes, redirect)
+		}
+	}
+	return routes
 }
 
 // NodeRoute returns the route that the service's own node serves. A public
@@ -69,7 +90,7 @@ func (w Workload) NodeRoute(r spec.Route) Route {
 		r.Hostname = ""
 	}
 	name := w.Definition.Name
-	return Route{Hostname: r.HostnameIn(name, w.Zone), Port: r.Port, Mode: r.Mode, Service: name}
+	return Route{Hostname: r.HostnameIn(name, w.Zone), Port: r.Port, Mode: r.Mode, Service: name, AccessLog: r.AccessLog}
 }
 
 // CertificateNames returns the hostnames for which the service's own node ends TLS.

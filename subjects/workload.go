@@ -1,8 +1,11 @@
 package subjects
 
 import (
+	"cmp"
+	"fmt"
 	"maps"
 	"slices"
+	"strings"
 
 	"github.com/metacircular/mcp/subjects/spec"
 )
@@ -28,8 +31,13 @@ type Workload struct {
 // volume, and the old one may not understand what the new one wrote.
 func (w Workload) KeptAfter(old Workload) bool {
 	if choice := w.Definition.Update.OnFailure; choice != "" {
-		return choice == spec.OnFailureKeep
+		return choice == spec.OnFailureKeep && w.Definition.ReplicaCount() == 1 // else it would replace the replicas that work
 	}
+	return w.ChangesImageOnData(old)
+}
+
+// ChangesImageOnData reports whether a component with a writable volume has another image than in old.
+func (w Workload) ChangesImageOnData(old Workload) bool {
 	return slices.ContainsFunc(w.Definition.Components, func(c spec.Component) bool {
 		was, ran := old.Images[c.Name]
 		return ran && c.HasData() && was.ID != w.Images[c.Name].ID
@@ -41,6 +49,12 @@ type Image struct {
 	ID string `json:"id"`
 	// Digest is NAME@sha256:..., for an image that came from a registry.
 	Digest string `json:"digest,omitempty"`
+}
+
+// Short returns the start of the digest, or else of the id.
+func (i Image) Short() string {
+	_, digest, _ := strings.Cut(i.Digest, "@")
+	return fmt.Sprintf("%.19s", cmp.Or(digest, i.ID))
 }
 
 // The actions on a service that is deployed.

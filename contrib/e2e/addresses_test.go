@@ -7,6 +7,7 @@ import (
 	"net"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/metacircular/mcp/contrib/lab"
 	"github.com/metacircular/mcp/subjects"
@@ -16,6 +17,8 @@ import (
 type mute struct {
 	address string
 	target  atomic.Pointer[string]
+	// delay holds up what comes back.
+	delay atomic.Int64
 }
 
 func newMute(m *lab.Machine, port int) *mute {
@@ -37,10 +40,32 @@ func (s *mute) serve(m *lab.Machine, conn net.Conn) {
 			return
 		}
 		defer behind.Close()
-		go func() { _, _ = io.Copy(conn, behind) }()
+		go s.copyLate(conn, behind)
 		to = behind
 	}
 	_, _ = io.Copy(to, conn)
+}
+
+func (s *mute) copyLate(to io.Writer, from io.Reader) {
+	writes := make(chan func(), 1024)
+	defer close(writes)
+	go func() {
+		for write := range writes {
+			write()
+		}
+	}()
+	for {
+		data := make([]byte, 32<<10)
+		n, err := from.Read(data)
+		if err != nil {
+			return
+		}
+		due := time.Now().Add(time.Duration(s.delay.Load()))
+		writes <- func() {
+			time.Sleep(time.Until(due))
+			_, _ = to.Write(data[:n])
+		}
+	}
 }
 
 func TestEveryoneGetsPastAMuteAddress(t *testing.T) {

@@ -15,7 +15,7 @@ import (
 	"github.com/gofrs/flock"
 )
 
-// Bin returns the path of mcp, mcp-master, mcp-agent or testapp. The first three
+// Bin returns the path of mcp, mcp-master, mcp-agent or a test app. The first three
 // have the race detector if the test has.
 func Bin(t testing.TB, name string) string {
 	dir, err := built()
@@ -61,7 +61,7 @@ var built = sync.OnceValues(func() (string, error) {
 		product.Env = append(os.Environ(), "CGO_ENABLED=0")
 	}
 	product.Args = append(product.Args, "./cmd/...")
-	app := exec.Command("go", "build", "-buildvcs=false", "-ldflags=-s -w", "-o", dir, "./contrib/internal/testapp")
+	app := exec.Command("go", "build", "-buildvcs=false", "-ldflags=-s -w", "-o", dir, "./contrib/internal/...")
 	app.Env = append(os.Environ(), "CGO_ENABLED=0")
 	for _, cmd := range []*exec.Cmd{product, app} {
 		cmd.Dir = top

@@ -174,6 +174,14 @@ func (p *Process) PeakMemory() (peak uint64) {
 	return peak << 10
 }
 
+// OpenFiles counts the program's file descriptors.
+func (p *Process) OpenFiles() int {
+	p.t.Helper()
+	files, err := os.ReadDir(fmt.Sprintf("/proc/%d/fd", p.PID()))
+	Check(p.t, err)
+	return len(files)
+}
+
 // Signal signals the program, if it still runs.
 func (p *Process) Signal(signal syscall.Signal) {
 	if pid := p.PID(); pid != 0 {

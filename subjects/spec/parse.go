@@ -132,7 +132,7 @@ func (r *Route) normalize() {
 	if r.Mode != ModeTCP {
 		r.Port = cmp.Or(r.Port, HTTPSPort)
 	}
-	r.Hostname = NormalHostname(r.Hostname)
+	r.Hostname, r.Protocol = NormalHostname(r.Hostname), word(r.Protocol)
 	for i, name := range r.RedirectFrom {
 		r.RedirectFrom[i] = NormalHostname(name)
 	}

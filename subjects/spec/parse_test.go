@@ -77,6 +77,7 @@ func TestLimits(t *testing.T) {
 		"limit of 256 KiB":           clean + "#" + strings.Repeat("x", tomlfile.MaxSize),
 		"stopped after 100 problems": clean + "[[components]]\nenv = [" + strings.Repeat("1,", 100_000) + "]",
 		"f.toml":                     "env = " + strings.Repeat("[", 200_000),
+		`unexpected character "“"`:   "name = “notes”",
 		"not UTF-8":                  "\xff\xfen\x00",
 	} {
 		if _, _, err := spec.Parse("f.toml", []byte(text)); err == nil || !strings.Contains(err.Error(), want) {

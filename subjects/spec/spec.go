@@ -106,6 +106,9 @@ type Route struct {
 	Public        bool     `toml:"public,omitempty" json:"public,omitempty"`
 	RedirectFrom  []string `toml:"redirect_from,omitempty" json:"redirect_from,omitempty"`
 	ContainerPort int      `toml:"container_port,omitempty" json:"container_port,omitempty"`
+	Protocol      string   `toml:"protocol,omitempty" json:"protocol,omitempty"`
+	ProxyProtocol bool     `toml:"proxy_protocol,omitempty" json:"proxy_protocol,omitempty"`
+	AccessLog     bool     `toml:"access_log,omitempty" json:"access_log,omitempty"`
 }
 
 // The values of the keys that take one of a few words.
@@ -116,6 +119,10 @@ const (
 	ModeL7  = "l7"
 	ModeL4  = "l4"
 	ModeTCP = "tcp"
+
+	ProtocolHTTP  = "http"
+	ProtocolH2C   = "h2c"
+	ProtocolHTTPS = "https"
 
 	NetworkHost = "host"
 	NetworkNone = "none"

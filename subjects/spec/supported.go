@@ -11,17 +11,12 @@ import (
 // CheckSupported refuses the keys that parse but that this version cannot honour.
 func (s *Service) CheckSupported() error {
 	unsupported := map[string]bool{
-		"replicas above 1": s.ReplicaCount() > 1,
-		"secrets":          len(s.Secrets) > 0,
-		"[build.images]":   len(s.Build.Images) > 0,
-		"[snapshot]":       !reflect.ValueOf(s.Snapshot).IsZero(),
+		"secrets":        len(s.Secrets) > 0,
+		"[build.images]": len(s.Build.Images) > 0,
+		"[snapshot]":     !reflect.ValueOf(s.Snapshot).IsZero(),
 	}
 	for _, c := range s.Components {
 		unsupported["secrets"] = unsupported["secrets"] || len(c.Secrets) > 0
-	}
-	for _, r := range s.Routes() {
-		unsupported[`mode = "tcp"`] = unsupported[`mode = "tcp"`] || r.Mode == ModeTCP
-		unsupported["redirect_from"] = unsupported["redirect_from"] || len(r.RedirectFrom) > 0
 	}
 	maps.DeleteFunc(unsupported, func(_ string, used bool) bool { return !used })
 	if len(unsupported) == 0 {

@@ -73,6 +73,9 @@ func (r Route) validate(v checker) {
 		v.name("name", r.Name)
 	}
 	v.oneOf("mode", r.Mode, ModeL7, ModeL4, ModeTCP)
+	v.oneOf("protocol", r.Protocol, ProtocolHTTP, ProtocolH2C, ProtocolHTTPS)
+	v.failIf(r.Protocol != "" && r.Mode != ModeL7, "protocol", "is for l7 routes; the others pass bytes on as they are")
+	v.failIf(r.ProxyProtocol && r.Mode == ModeL7, "proxy_protocol", "is for l4 and tcp routes; on an l7 route the app gets X-Forwarded-For")
 	if r.Port == 0 {
 		v.failIf(true, "port", `is required with mode = "tcp"`)
 	} else {

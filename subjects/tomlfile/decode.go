@@ -10,6 +10,7 @@ import (
 	"io"
 	"os"
 	"reflect"
+	"regexp"
 	"slices"
 	"strings"
 	"unicode/utf8"
@@ -63,11 +64,15 @@ func Decode(name string, data []byte, v any, hints map[string]string) (*File, er
 	return f, nil
 }
 
+var firstByte, notASCII = regexp.MustCompile(`U\+00[C-F][0-9A-F] '.'`), regexp.MustCompile(`[^\x00-\x7f]`)
+
 func syntaxProblem(name string, data []byte, err error) Problem {
 	p := Problem{File: name, Message: strings.TrimPrefix(err.Error(), "toml: ")}
 	if de, ok := errors.AsType[*toml.DecodeError](err); ok {
 		p.Line, _ = de.Position()
 		if lines := strings.Split(string(data), "\n"); p.Line >= 1 && p.Line <= len(lines) {
+			// The library names a character by its first byte.
+			p.Message = firstByte.ReplaceAllLiteralString(p.Message, fmt.Sprintf("%q", notASCII.FindString(lines[p.Line-1])))
 			p.Message += fmt.Sprintf(", in %.80q", strings.TrimSpace(lines[p.Line-1]))
 		}
 	}

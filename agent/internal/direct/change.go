@@ -95,7 +95,7 @@ func (c *change) apply(ctx context.Context, from service.Standing, w *subjects.W
 	for _, warning := range applied.Warnings {
 		c.step(ctx, c.action, subjects.StepWarning, warning)
 	}
-	c.step(ctx, c.action, subjects.StepOK, "held on "+c.Name+" until the next ordinary deploy")
+	c.step(ctx, c.action, subjects.StepOK, "held on "+c.Name+" until the next change through the master")
 	if public := func(r spec.Route) bool { return r.Public }; w == nil && from.Granted != nil && slices.ContainsFunc(from.Granted.Definition.Routes(), public) {
 		c.step(ctx, "edge", subjects.StepWarning, "edges keep its routes, and answer 503, until an ordinary undeploy")
 	}

@@ -16,10 +16,10 @@ import (
 
 // A Node serves direct calls.
 type Node struct {
-	Name     string
-	Services *service.Manager
-	Zone     func() string
-	Emit     func(subjects.Event)
+	Name, Role string
+	Services   *service.Manager
+	Zone       func() string
+	Emit       func(subjects.Event)
 }
 
 // Mux returns the calls that work without the master.
@@ -67,6 +67,9 @@ func (n Node) last(name string) (service.Standing, subjects.Workload, error) {
 func (n Node) deploy(ctx context.Context, req subjects.DeployRequest) (subjects.Result, error) {
 	if err := req.Check(); err != nil {
 		return subjects.Result{}, err
+	}
+	if n.Role == subjects.RoleEdge {
+		return subjects.Result{}, subjects.Errorf(subjects.CodeRefused, "%s is an edge, for routes only", n.Name)
 	}
 	c := n.change(ctx, "deploy", req.Definition.Name)
 	now := n.Services.Standing(c.Service)

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"path/filepath"
 	"sync"
+	"time"
 
 	"github.com/metacircular/mcp/agent/internal/certs"
 	"github.com/metacircular/mcp/agent/internal/disk"
@@ -15,6 +16,9 @@ import (
 	"github.com/metacircular/mcp/subjects"
 	"github.com/metacircular/mcp/subjects/spec"
 )
+
+// How long a node has to link: one that was only just given the route, and any other.
+const setupPatience, checkPatience = 15 * time.Second, time.Second
 
 // Config is what the routes need of the node.
 type Config struct {
@@ -62,7 +66,7 @@ func (r *Routes) Setup(ctx context.Context, e subjects.RouteEntry) (subjects.Rou
 		err = errors.New(problem)
 	}
 	if err == nil {
-		err = r.cfg.Proxy.Check(ctx, e.Route).Err()
+		err = r.cfg.Proxy.Check(ctx, e.Route, setupPatience).Err()
 	}
 	if err != nil {
 		r.emit(e, subjects.EventEdgeFailed, subjects.SeverityError, fmt.Sprintf("%s is not served: %v", e.Key(), err))
@@ -74,7 +78,7 @@ func (r *Routes) Setup(ctx context.Context, e subjects.RouteEntry) (subjects.Rou
 
 // Check tries a route's backends.
 func (r *Routes) Check(ctx context.Context, route subjects.Route) (subjects.Checked, error) {
-	return r.cfg.Proxy.Check(ctx, route), nil
+	return r.cfg.Proxy.Check(ctx, route, checkPatience), nil
 }
 
 // Remove stores a tombstone.

@@ -12,69 +12,108 @@ import (
 	"github.com/metacircular/mcp/bus"
 )
 
-// Handlers have a connection to the node's address until they return.
+// Handlers have a connection until they return.
 type Handlers struct {
 	// Edge gets a hop, which it must Answer.
 	Edge  func(net.Conn, Header)
 	Admin func(ctx context.Context, conn net.Conn, user string)
 }
 
-// Accept serves one connection to the node's address.
-func (n *Network) Accept(ctx context.Context, raw net.Conn, handle Handlers) {
-	conn := tls.Server(raw, n.serverTLS(protocol, bus.DirectProtocol))
-	defer conn.Close()
-	handshake, cancel := context.WithTimeout(ctx, headerTimeout)
-	defer cancel()
-	if err := conn.HandshakeContext(handshake); err != nil {
-		n.log.Info("TLS handshake failed on the node's address", "client", raw.RemoteAddr(), "err", err)
+// A Conn is a connection that tells when it has been closed.
+type Conn interface {
+	net.Conn
+	Done() <-chan struct{}
+}
+
+// Accept serves one connection to the node's address. It calls trusted once it knows the other end.
+func (n *Network) Accept(raw net.Conn, trusted func()) {
+	conn := n.handshake(raw, protocol, bus.DirectProtocol)
+	if conn == nil {
 		return
 	}
-	cert, direct := conn.ConnectionState().PeerCertificates[0], conn.ConnectionState().NegotiatedProtocol == bus.DirectProtocol
-	release, refusal := n.admit(conn, cert)
-	defer release()
-	id := bus.IdentityOf(cert)
-	if direct != (id.Kind == bus.KindUser) {
-		refusal = fmt.Errorf("that protocol is not for a %s", id.Kind)
+	defer conn.Close()
+	name, direct, welcome := bus.IdentityOf(certificateOf(conn)).Name, conn.ConnectionState().NegotiatedProtocol == bus.DirectProtocol, welcomeEdge
+	if direct {
+		welcome = welcomeAdmin
 	}
+	release, refusal := n.admit(conn, welcome)
+	defer release()
 	if refusal != nil {
 		n.log.Warn("refused a connection on the node's address", "client", raw.RemoteAddr(), "err", refusal)
+	} else {
+		trusted()
 	}
 	if direct && refusal != nil {
 		fmt.Fprintln(conn, refusal)
 	} else if direct {
-		handle.Admin(ctx, conn, id.Name)
+		n.handlers.Admin(n.ctx, conn, name)
 	} else if h, err := readHeader(conn); refusal != nil {
 		_ = Answer(conn, refusal) // it is closed either way
-	} else if err == nil {
-		handle.Edge(conn, h)
+	} else if err == nil && h.Kind != KindLink {
+		n.handlers.Edge(conn, h)
+	} else if err == nil && Answer(conn, nil) == nil {
+		_ = n.serveLink(n.offering, conn, name, nil) // the edge reports a link that it loses
 	}
 }
 
-// admit lets an edge or admin in until release, or until SetFleet drops it.
-func (n *Network) admit(conn net.Conn, cert *x509.Certificate) (release func(), err error) {
+// handshake returns nil if it fails.
+func (n *Network) handshake(raw net.Conn, protocols ...string) *tls.Conn {
+	conn := tls.Server(raw, n.serverTLS(protocols...))
+	ctx, cancel := context.WithTimeout(n.ctx, headerTimeout)
+	defer cancel()
+	if err := conn.HandshakeContext(ctx); err != nil {
+		n.log.Info("TLS handshake failed", "client", raw.RemoteAddr(), "protocol", protocols[0], "err", err)
+		return nil
+	}
+	return conn
+}
+
+func certificateOf(conn net.Conn) *x509.Certificate {
+	return conn.(*tls.Conn).ConnectionState().PeerCertificates[0]
+}
+
+// A welcome judges a certificate by the fleet, with Network.mu held.
+type welcome func(*Network, *x509.Certificate) error
+
+// admit lets a connection in until release, or until SetFleet finds it no longer welcome.
+func (n *Network) admit(conn net.Conn, w welcome) (release func(), err error) {
+	cert := certificateOf(conn)
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	n.accepted[conn] = cert
+	n.admitted[conn] = func() error { return w(n, cert) }
 	return func() {
 		n.mu.Lock()
 		defer n.mu.Unlock()
-		delete(n.accepted, conn)
-	}, n.welcomeLocked(cert)
+		delete(n.admitted, conn)
+	}, w(n, cert)
 }
 
-// welcomeLocked takes edges and admins. No other user has a certificate.
-func (n *Network) welcomeLocked(cert *x509.Certificate) error {
-	if id := bus.IdentityOf(cert); id.Kind == bus.KindUser {
-		if n.fleet.Version == "" {
-			return errors.New("it has not heard from the master which users were removed")
-		} else if slices.Contains(n.fleet.RemovedKeys, bus.Fingerprint(cert)) {
-			return fmt.Errorf("the user %s has been removed", id.Name)
-		}
-		return nil
+// welcomeAdmin takes any user, since only admins have certificates.
+func welcomeAdmin(n *Network, cert *x509.Certificate) error {
+	switch id := bus.IdentityOf(cert); {
+	case id.Kind != bus.KindUser:
+		return fmt.Errorf("that protocol is not for a %s", id.Kind)
+	case n.fleet.Version == "":
+		return errors.New("it has not heard from the master which users were removed")
+	case slices.Contains(n.fleet.RemovedKeys, bus.Fingerprint(cert)):
+		return fmt.Errorf("the user %s has been removed", id.Name)
 	}
-	p, err := n.memberLocked(cert)
-	if err == nil && !p.Edge {
-		err = fmt.Errorf("node %s is not an edge", p.Name)
+	return nil
+}
+
+// welcomeNode goes by the key, which tells a node from an earlier one of the same name that was removed.
+func welcomeNode(n *Network, cert *x509.Certificate) error {
+	id := bus.IdentityOf(cert)
+	if id.Kind != bus.KindNode || n.peers[id.Name].Key != bus.Fingerprint(cert) {
+		return fmt.Errorf("%s %q is not a node of the fleet", id.Kind, id.Name)
+	}
+	return nil
+}
+
+func welcomeEdge(n *Network, cert *x509.Certificate) error {
+	err := welcomeNode(n, cert)
+	if name := bus.IdentityOf(cert).Name; err == nil && !n.peers[name].Edge {
+		err = fmt.Errorf("node %s is not an edge", name)
 	}
 	return err
 }

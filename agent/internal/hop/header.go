@@ -16,7 +16,8 @@ import (
 const headerTimeout = 10 * time.Second
 
 // A Header opens a hop. It and its answer are each a frame: two bytes of length,
-// then JSON. A node refuses a kind that it does not know, so more can be added.
+// then JSON. A node refuses a kind that it does not know, so more can be added,
+// such as datagrams, a frame each.
 type Header struct {
 	Kind string `json:"kind"`
 	// Route is the key of a public route.
@@ -24,13 +25,19 @@ type Header struct {
 	// Client and Server are the two ends of the public connection.
 	Client netip.AddrPort `json:"client,omitzero"`
 	Server netip.AddrPort `json:"server,omitzero"`
+	// Hurry asks the node to refuse and not hold, since another is ready.
+	Hurry bool `json:"hurry,omitempty"`
+	// Link names a tunnel, for as long as its link lasts.
+	Link string `json:"link,omitempty"`
 }
 
 // The kinds of hop.
 const (
-	KindHTTP   = "http"   // HTTP/1.1 or HTTP/2 follows, each request naming its route
+	KindHTTP   = "http"   // HTTP/1.1 follows, each request naming its route
 	KindStream = "stream" // the bytes of one l4 or tcp connection follow
 	KindCheck  = "check"  // nothing follows; the answer says whether the route is served
+	KindLink   = "link"   // messages follow, both ways
+	KindSpare  = "spare"  // from a node: the edge sends a Header of its own once it needs the connection
 )
 
 type answer struct {
@@ -51,7 +58,7 @@ func Answer(conn net.Conn, refusal error) error {
 
 // ask sends a header and waits for its answer. It closes conn on failure.
 func ask(ctx context.Context, conn net.Conn, h Header) error {
-	stop := context.AfterFunc(ctx, func() { conn.Close() })
+	stop := context.AfterFunc(ctx, func() { hangUp(conn) })
 	var a answer
 	err := writeFrame(conn, h)
 	if err == nil {

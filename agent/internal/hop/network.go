@@ -1,13 +1,18 @@
 // Package hop carries traffic from an edge to a node's proxy. Every connection
 // is mutual TLS between two nodes of the fleet, each known by name and key, and
 // begins with a Header that says what it is for.
+//
+// One connection between the two is their link. It shows that the path works,
+// and tells the edge which routes are ready. If the edge can dial the node, the
+// link and the hops are direct. If not, the node dials them all to the edge's
+// port 443, and that is a tunnel. Neither needs the master.
 package hop
 
 import (
+	"context"
 	"crypto/tls"
 	"crypto/x509"
 	"errors"
-	"fmt"
 	"log/slog"
 	"net"
 	"net/netip"
@@ -27,18 +32,48 @@ type Network struct {
 	ca   *x509.Certificate
 	log  *slog.Logger
 
+	handlers Handlers
+	// ctx ends with Close, and offering with Withdraw.
+	ctx, offering   context.Context
+	close, withdraw context.CancelFunc
+	tasks           sync.WaitGroup
+
 	mu       sync.RWMutex
 	fleet    subjects.Fleet
 	peers    map[string]subjects.Peer
+	edges    []string
 	ips      map[netip.Addr]bool
-	accepted map[net.Conn]*x509.Certificate
-	// fallbacks has the address in use for each node whose first did not work.
-	fallbacks map[string]string
+	admitted map[net.Conn]func() error
+	// These are an edge's.
+	remotes map[string]*remote
+	changed chan struct{}
+	// These are those of a node that has public routes.
+	offers  map[string]State
+	uplinks map[*uplink]bool
+	tunnels map[string]context.CancelFunc
 }
 
 // New returns a Network that knows no peer yet.
 func New(self string, cert tls.Certificate, ca *x509.Certificate, log *slog.Logger) *Network {
-	return &Network{self: self, cert: cert, ca: ca, log: log, accepted: map[net.Conn]*x509.Certificate{}, fallbacks: map[string]string{}}
+	n := &Network{self: self, cert: cert, ca: ca, log: log, admitted: map[net.Conn]func() error{}, remotes: map[string]*remote{}, changed: make(chan struct{}),
+		offers: map[string]State{}, uplinks: map[*uplink]bool{}, tunnels: map[string]context.CancelFunc{}}
+	n.ctx, n.close = context.WithCancel(context.Background())
+	n.offering, n.withdraw = context.WithCancel(n.ctx)
+	return n
+}
+
+// Handle sets the handlers, before anything is accepted or offered.
+func (n *Network) Handle(h Handlers) { n.handlers = h }
+
+// Withdraw ends this node's links, so that edges send nothing new. Hops that are open go on.
+func (n *Network) Withdraw() { n.withdraw() }
+
+// Close ends every link and hop.
+func (n *Network) Close() {
+	n.mu.Lock()
+	n.close()
+	n.mu.Unlock()
+	n.tasks.Wait()
 }
 
 // Self returns this node's name.
@@ -54,24 +89,35 @@ func (n *Network) Fleet() subjects.Fleet {
 	return n.fleet
 }
 
-// SetFleet replaces the fleet, and cuts off the edges and admins that are no longer in it.
+// SetFleet replaces the fleet, and cuts off the nodes and admins that are no longer in it.
 func (n *Network) SetFleet(fleet subjects.Fleet) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	n.fleet, n.peers, n.ips = fleet, map[string]subjects.Peer{}, map[netip.Addr]bool{}
+	old := n.peers
+	n.fleet, n.edges, n.peers, n.ips = fleet, nil, map[string]subjects.Peer{}, map[netip.Addr]bool{}
 	for _, p := range fleet.Peers {
-		n.peers[p.Name] = p
+		if n.peers[p.Name] = p; p.Edge {
+			n.edges = append(n.edges, p.Name)
+		}
 		for _, address := range p.Addresses {
 			if ap, err := netip.ParseAddrPort(address); err == nil {
 				n.ips[ap.Addr()] = true
 			}
 		}
 	}
-	for conn, cert := range n.accepted {
-		if n.welcomeLocked(cert) != nil {
-			go conn.Close() // TLS says goodbye first, which can block
+	for conn, check := range n.admitted {
+		if check() != nil {
+			hangUp(conn)
 		}
 	}
+	for node, r := range n.remotes {
+		if poke(r.wake); r.endHops != nil && old[node].Key != n.peers[node].Key {
+			if r.endHops(); r.direct != nil {
+				r.direct.end()
+			}
+		}
+	}
+	n.reviewTunnelsLocked()
 }
 
 // IsPeer reports whether an IP is the address of one of the fleet's nodes.
@@ -79,16 +125,6 @@ func (n *Network) IsPeer(ip netip.Addr) bool {
 	n.mu.RLock()
 	defer n.mu.RUnlock()
 	return n.ips[ip]
-}
-
-// memberLocked returns the node that a verified certificate belongs to. The key
-// tells a node from an earlier one of the same name, which was removed.
-func (n *Network) memberLocked(cert *x509.Certificate) (subjects.Peer, error) {
-	id := bus.IdentityOf(cert)
-	if p, ok := n.peers[id.Name]; ok && id.Kind == bus.KindNode && p.Key == bus.Fingerprint(cert) {
-		return p, nil
-	}
-	return subjects.Peer{}, fmt.Errorf("%s %q is not a node of the fleet", id.Kind, id.Name)
 }
 
 func (n *Network) clientTLS(peer subjects.Peer, protocol string) *tls.Config {

@@ -2,17 +2,20 @@ package proxy
 
 import (
 	"context"
+	"errors"
+	"net"
 	"sync"
+	"time"
 
 	"github.com/metacircular/mcp/agent/internal/hop"
 	"github.com/metacircular/mcp/subjects"
 )
 
-// Check tries a route entry through to each of its backends.
-func (p *Proxy) Check(ctx context.Context, r subjects.Route) subjects.Checked {
+// Check tries a route entry through to each of its backends. It waits for patience for a node to link.
+func (p *Proxy) Check(ctx context.Context, r subjects.Route, patience time.Duration) subjects.Checked {
 	if r.Backend != nil {
 		conn, err := p.dialBackend(ctx, *r.Backend)
-		path := subjects.Path{Kind: subjects.PathDirect}
+		path := subjects.Path{Kind: subjects.PathDirect, Ready: true}
 		if err == nil {
 			path.Address = conn.RemoteAddr().String()
 			conn.Close()
@@ -23,18 +26,44 @@ func (p *Proxy) Check(ctx context.Context, r subjects.Route) subjects.Checked {
 	var checking sync.WaitGroup
 	for i, node := range r.Nodes {
 		if node == p.cfg.Network.Self() {
-			paths[i] = pathTo(node, subjects.Path{Kind: subjects.PathLocal}, p.offers(r.Key()))
+			paths[i] = pathTo(node, subjects.Path{Kind: subjects.PathLocal, Ready: p.state(r.Key()) == hop.Ready}, p.offers(r.Key()))
 			continue
 		}
 		checking.Go(func() {
-			conn, path, err := p.cfg.Network.Dial(ctx, node, hop.Header{Kind: hop.KindCheck, Route: r.Key()})
-			if paths[i] = pathTo(node, path, err); err == nil {
-				conn.Close()
-			}
+			path, err := p.checkNode(ctx, node, r.Key(), time.After(patience))
+			paths[i] = pathTo(node, path, err)
 		})
 	}
 	checking.Wait()
 	return subjects.Checked{Paths: paths}
+}
+
+func (p *Proxy) checkNode(ctx context.Context, node, routeKey string, patience <-chan time.Time) (subjects.Path, error) {
+	for {
+		changed := p.cfg.Network.Changed()
+		_, err := p.cfg.Network.Missing(node)
+		if link := p.cfg.Network.Link(node); link != nil {
+			var conn net.Conn
+			if conn, err = link.Dial(ctx, hop.Header{Kind: hop.KindCheck, Route: routeKey}); err == nil {
+				conn.Close()
+			}
+			if err == nil || errors.Is(err, hop.ErrRefused) {
+				path := link.Path
+				path.Ready = link.State(routeKey) == hop.Ready
+				return path, err
+			}
+		}
+		select {
+		case <-changed:
+			continue
+		case <-patience:
+		case <-ctx.Done():
+		}
+		if p.cfg.Network.Link(node) == nil {
+			_, err = p.cfg.Network.Missing(node)
+		}
+		return subjects.Path{}, err
+	}
 }
 
 func pathTo(to string, path subjects.Path, err error) subjects.Path {

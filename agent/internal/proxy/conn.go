@@ -2,12 +2,13 @@ package proxy
 
 import (
 	"bytes"
+	"context"
 	"crypto/tls"
 	"errors"
 	"fmt"
 	"io"
 	"net"
-	"net/netip"
+	"slices"
 	"time"
 
 	"github.com/metacircular/mcp/agent/internal/hop"
@@ -16,39 +17,25 @@ import (
 
 const handshakeTimeout = 10 * time.Second
 
-// A clientConn is a connection to a route's listener.
-type clientConn struct {
-	net.Conn
-	port   int // as routes name it, whatever port_map made of it
-	client netip.AddrPort
-	// unread is what was read to choose a route, and is to be read again.
-	unread []byte
-}
-
-func (c *clientConn) Read(b []byte) (int, error) {
-	if len(c.unread) == 0 {
-		return c.Conn.Read(b)
-	}
-	n := copy(b, c.unread)
-	if c.unread = c.unread[n:]; len(c.unread) == 0 {
-		c.unread = nil
-	}
-	return n, nil
-}
-
-func (c *clientConn) CloseWrite() error { return closeWrite(c.Conn) }
-
 // serveConn decides what a new connection is.
-func (p *Proxy) serveConn(raw net.Conn, port int) {
-	conn := &clientConn{Conn: raw, port: port, client: addrPort(raw.RemoteAddr())}
+func (p *Proxy) serveConn(conn *clientConn, port int) {
+	conn.port = port
 	if e := p.visible(key{port: port}, conn.client.Addr()); e != nil {
 		p.serveStream(conn, e)
 		return
 	}
 	_ = conn.SetDeadline(time.Now().Add(handshakeTimeout)) // on a closed connection the next read fails
 	hello, err := conn.peekHello()
-	if err != nil {
+	if _, plain := errors.AsType[tls.RecordHeaderError](err); plain && port == httpPort {
+		p.front.serve(conn, func(c net.Conn) (net.Conn, error) { return c, conn.SetDeadline(time.Time{}) })
+		return
+	} else if err != nil {
 		p.handshakeFailed(conn, err)
+		return
+	}
+	if port == spec.HTTPSPort && slices.Contains(hello.SupportedProtos, hop.TunnelProtocol) {
+		_ = conn.SetDeadline(time.Time{})
+		p.cfg.Network.AcceptTunnel(conn, func() { p.seats.leave(conn) })
 		return
 	}
 	if e := p.visible(key{port, spec.NormalHostname(hello.ServerName)}, conn.client.Addr()); e != nil && e.Mode == spec.ModeL4 {
@@ -118,9 +105,10 @@ func (p *Proxy) serveHop(conn net.Conn, h hop.Header) {
 	case hop.KindHTTP:
 		p.back.serve(conn, func(c net.Conn) (net.Conn, error) { return c, hop.Answer(c, nil) })
 	case hop.KindStream:
-		app, release, err := p.openInstance(p.ctx, edgeKey(h.Route))
+		app, release, err := p.openInstance(p.ctx, edgeKey(h.Route), h)
 		if answerErr := hop.Answer(conn, err); err == nil {
 			defer release()
+			defer context.AfterFunc(p.ctx, func() { app.Close() })()
 			if answerErr == nil {
 				splice(conn, app)
 			}

@@ -1,8 +1,10 @@
 package proxy
 
 import (
+	"bytes"
 	"context"
 	"errors"
+	"fmt"
 	"io"
 	"log/slog"
 	"net"
@@ -10,72 +12,110 @@ import (
 	"net/http/httputil"
 	"strings"
 	"sync"
-	"sync/atomic"
+	"time"
 
-	"github.com/metacircular/mcp/agent/internal/hop"
+	"github.com/metacircular/mcp/subjects/spec"
 )
 
-// A forwarder sends l7 requests on: to an instance here, or over a hop.
-type forwarder struct {
-	p       *Proxy
-	reverse *httputil.ReverseProxy
-	hops    *http.Transport
-	// held counts the requests and connections that wait for an instance.
-	held atomic.Int64
+// The headers between an edge and a node. Neither a client nor an app can set them.
+const (
+	headerRoute = "Mcp-Route" // the route that the edge matched
+	// headerHurry asks the node to refuse and not hold, since another is ready.
+	headerHurry = "Mcp-Hurry"
+	// headerFailure marks a reply as the node's own, with the cause in its body.
+	headerFailure = "Mcp-Failure"
+	undelivered   = "undelivered" // its value if nothing reached the app
+)
+
+// flushInterval bounds the delay of a slow reply that has a length. One without is sent on at once.
+const flushInterval = 100 * time.Millisecond
+
+func (p *Proxy) newReverseProxy() *httputil.ReverseProxy {
+	return &httputil.ReverseProxy{Rewrite: rewrite, Transport: roundTripper(p.roundTrip), ModifyResponse: received, ErrorHandler: p.forwardFailed,
+		FlushInterval: flushInterval, BufferPool: new(bufferPool), ErrorLog: slog.NewLogLogger(p.cfg.Log.Handler(), slog.LevelDebug)}
 }
 
-func newForwarder(p *Proxy) *forwarder {
-	f := &forwarder{p: p}
-	f.hops = &http.Transport{MaxIdleConnsPerHost: maxIdleConns, IdleConnTimeout: hopIdleTimeout, DisableCompression: true,
-		DialContext: func(ctx context.Context, _, address string) (net.Conn, error) {
-			node, _, _ := strings.Cut(address, ":")
-			ctx, cancel := context.WithTimeout(ctx, headerTimeout)
-			defer cancel()
-			conn, _, err := p.cfg.Network.Dial(ctx, node, hop.Header{Kind: hop.KindHTTP})
-			return conn, err
-		}}
-	f.reverse = &httputil.ReverseProxy{Rewrite: rewrite, Transport: f, ModifyResponse: received, ErrorHandler: p.forwardFailed,
-		BufferPool: new(bufferPool), ErrorLog: slog.NewLogLogger(p.cfg.Log.Handler(), slog.LevelDebug)}
-	return f
-}
+type roundTripper func(*http.Request) (*http.Response, error)
 
-func (f *forwarder) close() { f.hops.CloseIdleConnections() }
+func (f roundTripper) RoundTrip(r *http.Request) (*http.Response, error) { return f(r) }
 
-func (f *forwarder) serve(r *http.Request, x *exchange) {
+// forward sends a request on: to an instance here, over a hop, or to a manual route's backend.
+func (p *Proxy) forward(r *http.Request, x *exchange) {
 	defer func() { x.lease.release() }()
-	f.reverse.ServeHTTP(x.w, r.WithContext(context.WithValue(r.Context(), exchangeKey{}, x)))
+	var err error
+	if x.body, err = newBody(r, len(x.entry.Nodes) > 0); err != nil {
+		p.fail(x.w, r, http.StatusBadRequest, fmt.Errorf("read the body: %w", err))
+		return
+	}
+	r = r.WithContext(context.WithValue(r.Context(), exchangeKey{}, x))
+	x.http1 = r.ProtoMajor == 1
+	p.reverse.ServeHTTP(x.w, r)
 }
 
-// RoundTrip implements http.RoundTripper.
-func (f *forwarder) RoundTrip(r *http.Request) (*http.Response, error) {
+func (p *Proxy) roundTrip(r *http.Request) (res *http.Response, err error) {
 	x := exchangeOf(r)
 	if b := x.entry.Backend; b != nil {
 		r.URL.Scheme, r.URL.Host = "https", b.Address()
 		return x.entry.backend.RoundTrip(r)
 	}
 	if len(x.entry.Nodes) == 0 {
-		return f.toInstance(r, x, x.entry.key())
+		return p.toApp(r, x, x.entry.key(), x.hurry)
 	}
-	node := x.entry.Nodes[0]
-	if node == f.p.cfg.Network.Self() {
-		return f.toInstance(r, x, edgeKey(x.entry.Key()))
-	}
-	r.URL.Host = node
-	r.Header.Set(headerRoute, x.entry.Key())
-	return f.hops.RoundTrip(r)
+	// One repeat covers a node that fails, and keeps a request that crashes the app from visiting every replica.
+	mayRepeat := x.body.replayable() && (r.Method == http.MethodGet || r.Method == http.MethodHead || r.Method == http.MethodOptions)
+	err = p.balance(r.Context(), x.entry, func(w way) (again bool, err error) {
+		attempt := r.Clone(r.Context()) // a transport may still be reading the last one
+		attempt.Trailer = r.Trailer
+		if w.link == nil {
+			res, err = p.toApp(attempt, x, edgeKey(x.entry.name), !w.last)
+		} else {
+			res, err = overHop(attempt, x, w, mayRepeat)
+		}
+		if err == nil || isUndelivered(err) {
+			return x.body.unspent(), err
+		}
+		again, mayRepeat = mayRepeat, false
+		return again, err
+	})
+	return res, err
 }
 
-func (f *forwarder) toInstance(r *http.Request, x *exchange, k key) (res *http.Response, err error) {
-	if r.Body != nil {
-		r.Body = io.NopCloser(r.Body) // a transport closes the body even if it could not connect
+func overHop(r *http.Request, x *exchange, w way, mayRepeat bool) (*http.Response, error) {
+	x.body.attach(r)
+	r.URL.Scheme, r.URL.Host = "http", w.link.Path.To
+	if r.Header[headerRoute] = []string{x.entry.name}; !w.last && x.body.replayable() {
+		r.Header[headerHurry] = []string{"1"}
 	}
-	err = f.p.toInstance(r.Context(), k, func(e *entry, l *lease) (again bool, err error) {
-		r.URL.Host = e.Addr
-		if res, err = e.Instance.transport.RoundTrip(r); err == nil {
+	if !w.last && mayRepeat { // it need not wait to see whether a silent node returns
+		ctx, cancel := context.WithCancel(r.Context())
+		defer context.AfterFunc(w.link.Context(), cancel)()
+		r = r.WithContext(ctx)
+	}
+	res, err := w.link.RoundTrip(r)
+	if err != nil || res.Header[headerFailure] == nil {
+		return res, err
+	}
+	defer res.Body.Close()
+	cause, _ := io.ReadAll(io.LimitReader(res.Body, 1024)) // the status says enough without it
+	return nil, &failure{res.StatusCode, res.Header.Get(headerFailure) == undelivered, fmt.Errorf("node %s: %s", w.link.Path.To, bytes.TrimSpace(cause))}
+}
+
+func (p *Proxy) toApp(r *http.Request, x *exchange, k key, hurry bool) (res *http.Response, err error) {
+	err = p.toInstance(r.Context(), k, hurry, func(e *entry, l *lease) (again bool, err error) {
+		protocol := e.Protocol
+		if protocol == spec.ProtocolH2C && r.Header["Upgrade"] != nil { // only HTTP/1.1 can upgrade
+			protocol = ""
+		}
+		if r.URL.Scheme, r.URL.Host = "http", e.Addr; protocol == spec.ProtocolHTTPS {
+			r.URL.Scheme = "https"
+		}
+		x.body.attach(r)
+		if res, err = e.Instance.transport(protocol, e.Hostname).RoundTrip(r); err == nil {
 			x.lease = l
+			delete(res.Header, headerFailure)
 		}
 		op, ok := errors.AsType[*net.OpError](err)
-		return ok && op.Op == "dial", err
+		return ok && op.Op == "dial" && (x.body == nil || !x.body.touched.Load()), err
 	})
 	return res, err
 }
@@ -87,8 +127,18 @@ func received(res *http.Response) error {
 	if kind == nil {
 		x.w.Header()["Content-Type"] = nil // or net/http would guess one
 	}
-	if x.lease != nil && (res.StatusCode == http.StatusSwitchingProtocols || kind != nil && strings.HasPrefix(kind[0], "text/event-stream")) {
+	is := func(prefix string) bool { return kind != nil && strings.HasPrefix(kind[0], prefix) }
+	if x.lease != nil && (res.StatusCode == http.StatusSwitchingProtocols || is("text/event-stream")) {
 		x.lease.stream.Store(true)
+	}
+	if res.ContentLength > 0 && (len(res.Trailer) > 0 || is("application/grpc")) { // HTTP/1.1 has trailers only after chunks
+		delete(res.Header, "Content-Length")
+	}
+	if x.body.unfinished() && res.StatusCode != http.StatusSwitchingProtocols {
+		// If the connection is to be used again, net/http discards the rest of a body as soon as the reply starts.
+		if res.Body = (lateCloser{res.Body}); x.http1 {
+			x.w.Header().Set("Connection", "close")
+		}
 	}
 	return nil
 }

@@ -2,11 +2,14 @@ package proxy
 
 import (
 	"context"
+	"crypto/tls"
 	"net"
 	"net/http"
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"github.com/metacircular/mcp/subjects/spec"
 )
 
 const (
@@ -19,7 +22,7 @@ const (
 
 // An Instance counts the traffic to one run of an instance, so that it can be drained.
 type Instance struct {
-	transport *http.Transport
+	transports sync.Map // by dialect
 
 	mu       sync.Mutex
 	leases   map[*lease]struct{}
@@ -29,10 +32,29 @@ type Instance struct {
 
 // NewInstance returns an Instance that takes traffic.
 func NewInstance() *Instance {
-	return &Instance{leases: map[*lease]struct{}{}, released: make(chan struct{}, 1), transport: &http.Transport{
-		DialContext:         (&net.Dialer{Timeout: dialTimeout}).DialContext,
-		MaxIdleConnsPerHost: maxIdleConns, IdleConnTimeout: appIdleTimeout, DisableCompression: true,
-	}}
+	return &Instance{leases: map[*lease]struct{}{}, released: make(chan struct{}, 1)}
+}
+
+type dialect struct{ protocol, hostname string }
+
+func (i *Instance) transport(protocol, hostname string) *http.Transport {
+	t, ok := i.transports.Load(dialect{protocol, hostname})
+	if !ok {
+		t, _ = i.transports.LoadOrStore(dialect{protocol, hostname}, AppTransport(protocol, hostname))
+	}
+	return t.(*http.Transport)
+}
+
+// AppTransport speaks a route's protocol to an instance. That is on this node's
+// loopback, so its certificate, if it has one, proves nothing more.
+func AppTransport(protocol, hostname string) *http.Transport {
+	t := &http.Transport{DialContext: (&net.Dialer{Timeout: dialTimeout}).DialContext, Protocols: new(http.Protocols),
+		TLSClientConfig: &tls.Config{ServerName: hostname, InsecureSkipVerify: true}, TLSHandshakeTimeout: handshakeTimeout,
+		MaxIdleConnsPerHost: maxIdleConns, IdleConnTimeout: appIdleTimeout, DisableCompression: true}
+	t.Protocols.SetHTTP1(protocol != spec.ProtocolH2C)
+	t.Protocols.SetHTTP2(protocol == spec.ProtocolHTTPS)
+	t.Protocols.SetUnencryptedHTTP2(protocol == spec.ProtocolH2C)
+	return t
 }
 
 // A lease is one request or connection in progress.
@@ -75,7 +97,10 @@ func (l *lease) release() {
 // Drain stops new traffic for good, and waits for what is in progress: for
 // requests until ctx ends, and for streams for streamGrace at most.
 func (i *Instance) Drain(ctx context.Context, streamGrace time.Duration) {
-	defer i.transport.CloseIdleConnections()
+	defer i.transports.Range(func(_, t any) bool {
+		t.(*http.Transport).CloseIdleConnections()
+		return true
+	})
 	grace := time.After(streamGrace)
 	for i.busy(grace != nil) {
 		select {

@@ -69,6 +69,21 @@ func (p *Proxy) Status(r subjects.Route) subjects.RouteStatus {
 	return status
 }
 
+// Port returns where a port that is in use is really open, and tries again to open it. It is 0 if that fails.
+func (p *Proxy) Port(port int) int {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.listeners[port] == nil || p.ctx.Err() != nil {
+		return 0
+	}
+	p.retain(port)
+	defer p.release(port)
+	if ln := p.listeners[port].ln; ln != nil {
+		return int(addrPort(ln.Addr()).Port())
+	}
+	return 0
+}
+
 // retain counts a user of a port, whether or not it can be opened. The caller holds mu.
 func (p *Proxy) retain(port int) {
 	l := p.listeners[port]
@@ -78,7 +93,9 @@ func (p *Proxy) retain(port int) {
 	}
 	if l.users++; l.ln == nil {
 		if l.ln, l.err = p.listen(port); l.err == nil {
-			p.accept(l.ln, func(conn net.Conn) { p.serveConn(conn, port) })
+			p.accept(l.ln, func(conn *clientConn) { p.serveConn(conn, port) })
+		} else if port == httpPort && l.users == 1 { // no route's status shows it
+			p.cfg.Log.Warn("plain HTTP is not redirected", "err", l.err)
 		}
 	}
 }
@@ -116,7 +133,7 @@ func (p *Proxy) listen(port int) (net.Listener, error) {
 }
 
 // accept serves a listener until it is closed. A connection lasts until serve returns or the proxy stops.
-func (p *Proxy) accept(ln net.Listener, serve func(net.Conn)) {
+func (p *Proxy) accept(ln net.Listener, serve func(*clientConn)) {
 	p.tasks.Go(func() {
 		for {
 			conn, err := ln.Accept()
@@ -129,10 +146,15 @@ func (p *Proxy) accept(ln net.Listener, serve func(net.Conn)) {
 				}
 				continue
 			}
+			c := &clientConn{Conn: conn, client: addrPort(conn.RemoteAddr())}
+			c.ctx, c.cancel = context.WithCancel(p.ctx)
+			c.touch()
+			p.seat(c)
 			p.tasks.Go(func() {
-				defer conn.Close()
-				defer context.AfterFunc(p.ctx, func() { conn.Close() })()
-				serve(conn)
+				defer p.seats.leave(c)
+				defer c.Close()
+				defer context.AfterFunc(c.ctx, func() { conn.Close() })()
+				serve(c)
 			})
 		}
 	})

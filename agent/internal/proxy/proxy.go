@@ -9,9 +9,14 @@ import (
 	"crypto/tls"
 	"log/slog"
 	"net"
+	"net/http/httputil"
 	"net/netip"
 	"slices"
 	"sync"
+	"sync/atomic"
+	"time"
+
+	"golang.org/x/time/rate"
 
 	"github.com/metacircular/mcp/agent/internal/hop"
 )
@@ -25,9 +30,13 @@ type Config struct {
 	PortMap map[int]int
 	// InternalCIDRs, and the fleet's own nodes, may use routes that are not public.
 	InternalCIDRs []netip.Prefix
-	Certificate   func(hostname string) *tls.Certificate
-	Network       *hop.Network
-	Log           *slog.Logger
+	// MaxConnections bounds those of clients, with their HTTP/2 requests.
+	MaxConnections int
+	// Admin serves an operator who has come to the node's address.
+	Admin       func(ctx context.Context, conn net.Conn, user string)
+	Certificate func(hostname string) *tls.Certificate
+	Network     *hop.Network
+	Log         *slog.Logger
 }
 
 // A Proxy is one node's listeners and routes.
@@ -36,7 +45,11 @@ type Proxy struct {
 	tls     *tls.Config
 	front   *httpServer // for clients
 	back    *httpServer // for edges
-	forward *forwarder
+	reverse *httputil.ReverseProxy
+	seats   seats
+	crowded rate.Sometimes
+	// held counts the requests and connections that wait for an instance or a node.
+	held atomic.Int64
 
 	ctx   context.Context
 	stop  context.CancelFunc
@@ -54,19 +67,22 @@ func New(cfg Config) *Proxy {
 	p := &Proxy{cfg: cfg, table: map[key][]*entry{}, owners: map[string][]*entry{}, listeners: map[int]*listener{}, chosen: map[int]int{}}
 	p.ctx, p.stop = context.WithCancel(context.Background())
 	p.tls = &tls.Config{MinVersion: tls.VersionTLS12, NextProtos: []string{"h2", "http/1.1"}, GetCertificate: p.certificate}
-	p.forward = newForwarder(p)
+	p.reverse, p.crowded.Interval = p.newReverseProxy(), time.Minute
+	p.seats.limit, p.seats.holders = cfg.MaxConnections, map[netip.Prefix]*holder{}
+	cfg.Network.Handle(hop.Handlers{Edge: p.serveHop, Admin: cfg.Admin})
 	p.front, p.back = p.startHTTP(p.serveClient, false), p.startHTTP(p.serveEdge, true)
 	return p
 }
 
 // ServeNode takes edges' and admins' connections from the listener at the node's address, until Close.
-func (p *Proxy) ServeNode(ln net.Listener, admin func(context.Context, net.Conn, string)) {
+func (p *Proxy) ServeNode(ln net.Listener) {
 	context.AfterFunc(p.ctx, func() { ln.Close() })
-	p.accept(ln, func(conn net.Conn) { p.cfg.Network.Accept(p.ctx, conn, hop.Handlers{Edge: p.serveHop, Admin: admin}) })
+	p.accept(ln, func(conn *clientConn) { p.cfg.Network.Accept(conn, func() { p.seats.leave(conn) }) })
 }
 
 // Close stops listening, gives requests in progress a moment, and ends every connection.
 func (p *Proxy) Close() {
+	p.cfg.Network.Withdraw()
 	p.mu.Lock()
 	for _, l := range p.listeners {
 		l.Close()
@@ -77,8 +93,8 @@ func (p *Proxy) Close() {
 	p.front.shutdown(ctx)
 	p.back.shutdown(ctx)
 	p.stop()
+	p.cfg.Network.Close()
 	p.tasks.Wait()
-	p.forward.close()
 }
 
 func (p *Proxy) isInternal(ip netip.Addr) bool {

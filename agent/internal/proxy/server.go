@@ -8,14 +8,16 @@ import (
 	"net/http"
 	"sync"
 	"time"
+
+	"github.com/metacircular/mcp/agent/internal/hop"
 )
 
 const (
 	headerTimeout     = 15 * time.Second
 	clientIdleTimeout = 90 * time.Second
-	// hopIdleTimeout is the edge's. The node waits twice as long, so that it is
-	// always the edge that closes an idle hop, never under a request.
-	hopIdleTimeout = 90 * time.Second
+	// hopIdleTimeout is twice the edge's, so that it is always the edge that closes an idle hop, never under a request.
+	hopIdleTimeout = 2 * hop.IdleTimeout
+	maxHeaderBytes = 128 << 10
 	closeGrace     = 5 * time.Second
 )
 
@@ -33,16 +35,15 @@ func (p *Proxy) startHTTP(handler http.HandlerFunc, forEdges bool) *httpServer {
 	s := &httpServer{conns: make(chan net.Conn), closed: make(chan struct{})}
 	s.close = sync.OnceFunc(func() { close(s.closed) })
 	s.server = &http.Server{
-		Handler: handler, ReadHeaderTimeout: headerTimeout, IdleTimeout: clientIdleTimeout, Protocols: new(http.Protocols),
+		Handler: handler, MaxHeaderBytes: maxHeaderBytes, ReadHeaderTimeout: headerTimeout, IdleTimeout: clientIdleTimeout, Protocols: new(http.Protocols),
 		DisableGeneralOptionsHandler: true, ErrorLog: slog.NewLogLogger(p.cfg.Log.Handler(), slog.LevelDebug),
 		BaseContext: func(net.Listener) context.Context { return p.ctx },
 		ConnContext: func(ctx context.Context, c net.Conn) context.Context { return context.WithValue(ctx, connKey{}, c) },
 	}
 	s.server.Protocols.SetHTTP1(true)
 	s.server.Protocols.SetHTTP2(!forEdges)
-	s.server.Protocols.SetUnencryptedHTTP2(forEdges) // the hop has done the TLS
 	if forEdges {
-		s.server.IdleTimeout, s.server.ReadHeaderTimeout = 2*hopIdleTimeout, 2*hopIdleTimeout
+		s.server.IdleTimeout, s.server.ReadHeaderTimeout, s.server.MaxHeaderBytes = hopIdleTimeout, hopIdleTimeout, 2*maxHeaderBytes
 	}
 	p.tasks.Go(func() { _ = s.server.Serve(s) }) // it ends only by shutdown
 	return s

@@ -5,40 +5,54 @@ import (
 	"io"
 	"net"
 	"sync"
+	"time"
+
+	proxyproto "github.com/pires/go-proxyproto"
 
 	"github.com/metacircular/mcp/agent/internal/hop"
 )
 
 // serveStream passes an l4 or tcp connection on, byte for byte.
 func (p *Proxy) serveStream(conn *clientConn, e *entry) {
-	h := hop.Header{Kind: hop.KindStream, Route: e.Key(), Client: conn.client, Server: addrPort(conn.LocalAddr())}
-	app, release, err := p.open(e, h)
+	began := time.Now()
+	app, release, err := p.open(conn.ctx, e, hop.Header{Kind: hop.KindStream, Route: e.name, Client: conn.client, Server: addrPort(conn.LocalAddr())})
 	if err != nil {
-		p.cfg.Log.Warn("could not serve a connection", "route", e.Key(), "client", conn.client, "err", err)
+		p.cfg.Log.Warn("could not serve a connection", "route", e.name, "client", conn.client, "err", err)
 		return
 	}
 	defer release()
-	splice(conn, app)
+	defer context.AfterFunc(conn.ctx, func() { app.Close() })()
+	received, sent := splice(conn, app)
+	if e.AccessLog {
+		p.cfg.Log.Info("connection", "client", conn.client.Addr(), "route", e.name, "received", received, "bytes", sent, "duration", time.Since(began))
+	}
 }
 
-func (p *Proxy) open(e *entry, h hop.Header) (app net.Conn, release func(), err error) {
+// open can always try again, since none of the client's bytes has been sent.
+func (p *Proxy) open(ctx context.Context, e *entry, h hop.Header) (app net.Conn, release func(), err error) {
 	if len(e.Nodes) == 0 {
-		return p.openInstance(p.ctx, e.key())
+		return p.openInstance(ctx, e.key(), h)
 	}
-	node := e.Nodes[0]
-	if node == p.cfg.Network.Self() {
-		return p.openInstance(p.ctx, edgeKey(h.Route))
-	}
-	if app, _, err = p.cfg.Network.Dial(p.ctx, node, h); err != nil {
-		return nil, nil, err
-	}
-	return app, func() { app.Close() }, nil
+	err = p.balance(ctx, e, func(w way) (again bool, err error) {
+		if h.Hurry = !w.last; w.link == nil {
+			app, release, err = p.openInstance(ctx, edgeKey(h.Route), h)
+		} else {
+			app, err = w.link.Dial(ctx, h)
+			release = func() { app.Close() }
+		}
+		return true, err
+	})
+	return app, release, err
 }
 
-func (p *Proxy) openInstance(ctx context.Context, k key) (app net.Conn, release func(), err error) {
-	err = p.toInstance(ctx, k, func(e *entry, l *lease) (again bool, err error) {
+func (p *Proxy) openInstance(ctx context.Context, k key, h hop.Header) (app net.Conn, release func(), err error) {
+	err = p.toInstance(ctx, k, h.Hurry, func(e *entry, l *lease) (again bool, err error) {
 		l.stream.Store(true)
-		app, err = (&net.Dialer{Timeout: dialTimeout}).DialContext(ctx, "tcp", e.Addr)
+		if app, err = (&net.Dialer{Timeout: dialTimeout}).DialContext(ctx, "tcp", e.Addr); err == nil && e.ProxyProtocol {
+			if _, err = proxyproto.HeaderProxyFromAddrs(2, net.TCPAddrFromAddrPort(h.Client), net.TCPAddrFromAddrPort(h.Server)).WriteTo(app); err != nil {
+				app.Close()
+			}
+		}
 		release = func() {
 			app.Close()
 			l.release()
@@ -50,17 +64,20 @@ func (p *Proxy) openInstance(ctx context.Context, k key) (app net.Conn, release 
 
 // splice copies both ways until both have ended. One side's end of input is
 // passed on, and an error ends both.
-func splice(a, b net.Conn) {
-	var copying sync.WaitGroup
-	for _, pair := range [][2]net.Conn{{a, b}, {b, a}} {
-		copying.Go(func() {
-			if _, err := io.Copy(pair[0], pair[1]); err != nil || closeWrite(pair[0]) != nil {
-				a.Close()
-				b.Close()
-			}
-		})
+func splice(a, b net.Conn) (fromA, fromB int64) {
+	pass := func(to, from net.Conn) int64 {
+		n, err := io.Copy(to, from)
+		if err != nil || closeWrite(to) != nil {
+			a.Close()
+			b.Close()
+		}
+		return n
 	}
+	var copying sync.WaitGroup
+	copying.Go(func() { fromA = pass(b, a) })
+	fromB = pass(a, b)
 	copying.Wait()
+	return fromA, fromB
 }
 
 func closeWrite(conn net.Conn) error {

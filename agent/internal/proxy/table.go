@@ -1,14 +1,12 @@
 package proxy
 
 import (
-	"context"
-	"errors"
-	"fmt"
 	"net/http"
 	"net/netip"
 	"slices"
-	"time"
+	"sync/atomic"
 
+	"github.com/metacircular/mcp/agent/internal/hop"
 	"github.com/metacircular/mcp/subjects"
 	"github.com/metacircular/mcp/subjects/spec"
 )
@@ -25,6 +23,9 @@ type Route struct {
 	Instance *Instance
 	Addr     string
 	Hold     bool
+	// Protocol and ProxyProtocol are what the instance speaks.
+	Protocol      string
+	ProxyProtocol bool
 }
 
 // A key finds a route: by listener and hostname, by listener alone for tcp, or
@@ -48,6 +49,8 @@ func (r Route) key() key {
 
 type entry struct {
 	Route
+	name     string // the route's Key
+	turn     atomic.Uint64
 	replaced chan struct{}
 	backend  *http.Transport // of a manual route; its idle connections time out
 }
@@ -60,28 +63,62 @@ func (p *Proxy) Set(owner string, routes []Route) {
 	defer p.mu.Unlock()
 	var entries []*entry
 	for _, r := range routes {
-		e := &entry{Route: r, replaced: make(chan struct{})}
+		e := &entry{Route: r, name: r.Key(), replaced: make(chan struct{})}
 		if r.Backend != nil {
 			e.backend = p.backendTransport(*r.Backend)
 		}
 		entries = append(entries, e)
 		p.table[r.key()] = append(p.table[r.key()], e)
-		if !r.ForEdges {
-			p.retain(r.Port)
-		}
+		p.needs(e, p.retain, p.cfg.Network.Need)
 	}
 	for _, old := range p.owners[owner] {
 		k := old.key()
 		if p.table[k] = slices.DeleteFunc(p.table[k], func(e *entry) bool { return e == old }); len(p.table[k]) == 0 {
 			delete(p.table, k)
 		}
-		if close(old.replaced); !old.ForEdges {
-			p.release(old.Port)
+		close(old.replaced)
+		p.needs(old, p.release, p.cfg.Network.Release)
+	}
+	for _, e := range slices.Concat(entries, p.owners[owner]) {
+		if e.ForEdges {
+			p.cfg.Network.Offer(e.name, stateOf(p.table[e.key()]))
 		}
 	}
 	if p.owners[owner] = entries; len(entries) == 0 {
 		delete(p.owners, owner)
 	}
+}
+
+// needs names the ports and the other nodes that an entry uses.
+func (p *Proxy) needs(e *entry, port func(int), node func(string)) {
+	if !e.ForEdges {
+		port(e.Port)
+	}
+	if e.Public && e.Port == spec.HTTPSPort {
+		port(httpPort)
+	}
+	for _, name := range e.Nodes {
+		if name != p.cfg.Network.Self() {
+			node(name)
+		}
+	}
+}
+
+// state says how this node stands to a public route.
+func (p *Proxy) state(routeKey string) hop.State {
+	p.mu.RLock()
+	defer p.mu.RUnlock()
+	return stateOf(p.table[edgeKey(routeKey)])
+}
+
+func stateOf(entries []*entry) hop.State {
+	switch {
+	case len(entries) == 0:
+		return hop.Absent
+	case entries[0].Instance == nil:
+		return hop.Offered
+	}
+	return hop.Ready
 }
 
 func (p *Proxy) lookup(k key) *entry {
@@ -101,60 +138,4 @@ func (p *Proxy) visible(k key, client netip.Addr) *entry {
 		return e
 	}
 	return nil
-}
-
-var (
-	errNoRoute    = errors.New("no such route on this node")
-	errNoInstance = errors.New("no instance is ready")
-)
-
-const (
-	// holdLimit and maxHeld bound the wait for an instance that is on its way.
-	holdLimit = time.Minute
-	maxHeld   = 4096
-	// redialDelay spaces attempts on an instance that died before the agent noticed.
-	redialDelay = 50 * time.Millisecond
-	maxRedials  = 40
-)
-
-// toInstance calls try with a lease on the instance behind a route, waiting
-// while the route is on hold. If try fails with again set, nothing reached the
-// app, and it is called anew. The lease of a try that succeeds is the caller's.
-func (p *Proxy) toInstance(ctx context.Context, k key, try func(*entry, *lease) (again bool, err error)) error {
-	var deadline <-chan time.Time
-	for redials := 0; ; {
-		e := p.lookup(k)
-		if e == nil {
-			return errNoRoute
-		}
-		var redial <-chan time.Time
-		if l := e.Instance.lease(); l != nil {
-			again, err := try(e, l)
-			if err != nil {
-				l.release()
-			}
-			if redials++; !again || redials > maxRedials {
-				return err
-			}
-			redial = time.After(redialDelay)
-		} else if e.Instance == nil && !e.Hold {
-			return errNoInstance
-		}
-
-		if deadline == nil {
-			deadline = time.After(holdLimit)
-			defer p.forward.held.Add(-1)
-			if p.forward.held.Add(1) > maxHeld {
-				return fmt.Errorf("%w, and %d others are waiting", errNoInstance, maxHeld)
-			}
-		}
-		select {
-		case <-e.replaced:
-		case <-redial:
-		case <-deadline:
-			return fmt.Errorf("%w after %v", errNoInstance, holdLimit)
-		case <-ctx.Done():
-			return ctx.Err()
-		}
-	}
 }

@@ -3,7 +3,6 @@ package service
 import (
 	"cmp"
 	"context"
-	"crypto/tls"
 	"errors"
 	"fmt"
 	"net"
@@ -13,6 +12,9 @@ import (
 	"strconv"
 	"time"
 
+	proxyproto "github.com/pires/go-proxyproto"
+
+	"github.com/metacircular/mcp/agent/internal/proxy"
 	"github.com/metacircular/mcp/agent/internal/runtime"
 	"github.com/metacircular/mcp/agent/internal/runtime/engine"
 	"github.com/metacircular/mcp/bus"
@@ -57,7 +59,7 @@ func newCheck(p plan, inst *instance, image engine.Image) check {
 		r := p.Routes[max(slices.IndexFunc(p.Routes, func(r spec.Route) bool { return r.Mode == spec.ModeL7 }), 0)]
 		c.probe = p.routeProbe(inst, r, h.Path)
 	case h.TCP != 0:
-		c.probe = tcpProbe(inst.address(strconv.Itoa(h.TCP)))
+		c.probe = tcpProbe(inst.address(strconv.Itoa(h.TCP)), spec.Route{})
 	case len(h.Cmd) > 0:
 		c.probe = commandProbe(inst, h.Cmd)
 	case len(image.Check) > 0:
@@ -87,7 +89,7 @@ func (p plan) defaultProbe(inst *instance) func(context.Context) error {
 func (p plan) routeProbe(inst *instance, r spec.Route, path string) func(context.Context) error {
 	socket, _ := p.socketOf(r)
 	if path == "" && r.Mode != spec.ModeL7 {
-		return tcpProbe(inst.address(socket))
+		return tcpProbe(inst.address(socket), r)
 	}
 	return httpProbe(inst.address(socket), r, r.HostnameIn(p.workload.Definition.Name, p.workload.Zone), path)
 }
@@ -95,11 +97,11 @@ func (p plan) routeProbe(inst *instance, r spec.Route, path string) func(context
 // httpProbe wants a status under 400 from a path, or with no path any reply at all.
 func httpProbe(address string, r spec.Route, host, path string) func(context.Context) error {
 	scheme := "http://"
-	if r.Mode == spec.ModeL4 {
+	if r.Mode == spec.ModeL4 || r.Protocol == spec.ProtocolHTTPS {
 		scheme = "https://"
 	}
-	// The instance is on this node's loopback, and its certificate is for its clients to judge.
-	transport := &http.Transport{DisableKeepAlives: true, TLSClientConfig: &tls.Config{ServerName: host, InsecureSkipVerify: true}}
+	transport := proxy.AppTransport(r.Protocol, host)
+	transport.DisableKeepAlives, transport.DialContext = true, func(ctx context.Context, _, _ string) (net.Conn, error) { return dialApp(ctx, address, r) }
 	return func(ctx context.Context) error {
 		req, err := http.NewRequestWithContext(ctx, http.MethodGet, scheme+address+path, nil)
 		if err != nil {
@@ -120,9 +122,9 @@ func httpProbe(address string, r spec.Route, host, path string) func(context.Con
 }
 
 // tcpProbe wants a connection that stays open. A forwarder accepts one even when the app does not listen.
-func tcpProbe(address string) func(context.Context) error {
+func tcpProbe(address string, r spec.Route) func(context.Context) error {
 	return func(ctx context.Context) error {
-		conn, err := new(net.Dialer).DialContext(ctx, "tcp", address)
+		conn, err := dialApp(ctx, address, r)
 		if err != nil {
 			return err
 		}
@@ -135,6 +137,17 @@ func tcpProbe(address string) func(context.Context) error {
 		}
 		return nil
 	}
+}
+
+// dialApp starts with the PROXY header if the route's app expects one.
+func dialApp(ctx context.Context, address string, r spec.Route) (net.Conn, error) {
+	conn, err := new(net.Dialer).DialContext(ctx, "tcp", address)
+	if err == nil && r.ProxyProtocol {
+		if _, err = proxyproto.HeaderProxyFromAddrs(2, conn.LocalAddr(), conn.RemoteAddr()).WriteTo(conn); err != nil {
+			conn.Close()
+		}
+	}
+	return conn, err
 }
 
 func commandProbe(inst *instance, args []string) func(context.Context) error {

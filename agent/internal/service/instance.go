@@ -18,7 +18,7 @@ import (
 const (
 	drainLimit = 30 * time.Second
 	// heldStreamGrace is what open streams get while new requests wait for them to end.
-	heldStreamGrace = 2 * time.Second
+	heldStreamGrace = 3 * time.Second
 )
 
 // An instance is one run of a container or process, or one that is not running.

@@ -66,7 +66,7 @@ func (u *unit) routes(r record, serving []plan) []proxy.Route {
 	for _, p := range serving {
 		inst := u.find(p)
 		for _, route := range p.Routes {
-			local := proxy.Route{Route: p.workload.NodeRoute(route), Hold: u.onItsWay(r, p, inst)}
+			local := proxy.Route{Route: p.workload.NodeRoute(route), Hold: u.onItsWay(r, p, inst), Protocol: route.Protocol, ProxyProtocol: route.ProxyProtocol}
 			if inst != nil && inst.ready() && !p.stopped() {
 				socket, _ := p.socketOf(route)
 				local.Instance, local.Addr = inst.traffic, inst.address(socket)

@@ -100,6 +100,7 @@ func checkEntry(e subjects.ServiceEntry) error {
 func (u *unit) load(r record) {
 	u.mu.Lock()
 	defer u.mu.Unlock()
+	u.cfg.Proxy.Set(u.owner(), u.routes(r, plans(r.serving()))) // on hold until the instances have been looked at
 	u.take(r)
 }
 

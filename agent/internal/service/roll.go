@@ -64,7 +64,9 @@ func (u *unit) roll(ctx context.Context, r record) error {
 		warnings = append(warnings, "what was replaced is not gone yet: "+err.Error())
 	}
 	clear(u.repairs)
-	u.keepLastWords(nil)
+	if !r.Entry.Committed { // else this only puts back what ran before the failure
+		u.keepLastWords(nil)
+	}
 	if err := u.amend(r.Entry.Stamp, func(r *record) { r.Outcome, r.Previous, r.Warnings = applied, nil, warnings }); err != nil {
 		return err
 	}
@@ -125,6 +127,8 @@ func (u *unit) makeRoom(ctx context.Context, r record, p plan) error {
 		if wanted || !inst.Running || known && !p.displaces(old) || !known && !p.exclusive() {
 			continue
 		}
+		inst.retired = true
+		u.publish(r, nil) // so that edges prefer other replicas
 		if err := u.retire(ctx, inst, old, heldStreamGrace); err != nil {
 			return err
 		}
@@ -200,6 +204,7 @@ func (u *unit) explain(ctx context.Context, p plan, later []plan, cause error) e
 // fail records a failed entry. What ran before comes back, unless the entry must be kept.
 func (u *unit) fail(r record, next []plan, cause error) error {
 	previous := plans(r.Previous)
+	clear(u.repairs) // bringing those back is no crash loop
 	touchedData := slices.ContainsFunc(next, func(p plan) bool {
 		inst := u.find(p)
 		if inst == nil || inst.Started.IsZero() {

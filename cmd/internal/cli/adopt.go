@@ -59,16 +59,15 @@ func (a *app) writeAdopted(ctx context.Context, c *client.Client, service string
 	if err != nil {
 		return "", err
 	}
-	path, _ := a.definitionPath(service)
-	f := definitionFile{service: service, path: path}
+	f := a.fileOf(service)
 	switch f.peek(); {
 	case errors.Is(f.err, fs.ErrNotExist):
-		if err := saveFile(path, fileOf(w)); err != nil {
+		if err := saveFile(f.path, textOf(w)); err != nil {
 			return "", fmt.Errorf("%s is adopted, but its file was not written: %w; get it with: mcp show %[1]s", service, err)
 		}
-		return path, nil
+		return f.path, nil
 	case f.err != nil || f.def.Digest() != w.Definition.Digest():
-		warn("%s differs from what was adopted, and is left as it is; compare with: mcp deploy %s --dry-run", path, service)
+		warn("%s differs from what was adopted, and is left as it is; compare with: mcp deploy %s --dry-run", f.path, service)
 	default:
 		a.setActive(service, w.Wanted() != subjects.WantedStopped)
 	}

@@ -46,8 +46,8 @@ func Root() *cobra.Command {
 			root.AddCommand(cmd)
 		}
 	}
-	group("Change services", a.deployCommand(), a.syncCommand(), a.startCommand(), a.stopCommand(), a.restartCommand(), a.undeployCommand(), a.purgeCommand(), a.adoptCommand())
-	group("Look at services", a.listCommand(), a.psCommand(), a.statusCommand(), a.showCommand(), a.logsCommand())
+	group("Change services", a.deployCommand(), a.syncCommand(), a.startCommand(), a.stopCommand(), a.restartCommand(), a.rollbackCommand(), a.undeployCommand(), a.purgeCommand(), a.adoptCommand())
+	group("Look at services", a.listCommand(), a.psCommand(), a.statusCommand(), a.showCommand(), a.historyCommand(), a.logsCommand())
 	group("Work in a service", a.execCommand(), a.pushCommand(), a.pullCommand())
 	group("Write definitions", a.editCommand(), a.validateCommand())
 	group("Run the fleet", a.nodeCommand(), a.edgeCommand(), a.routeCommand(), a.userCommand(), a.contextCommand(), a.devCommand())

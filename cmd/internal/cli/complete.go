@@ -67,8 +67,7 @@ func (a *app) completeTargets(cmd *cobra.Command, args []string, typed string) (
 		return a.completeServices(cmd, args, typed)
 	}
 	var names []string
-	path, _ := a.definitionPath(service)
-	f := definitionFile{service: service, path: path}
+	f := a.fileOf(service)
 	if f.peek(); f.def != nil {
 		for _, c := range f.def.Components {
 			names = append(names, service+"/"+c.Name)

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"errors"
 	"fmt"
 	"io"
 	"os"
@@ -28,6 +29,9 @@ func parseTarget(text string) (service, component string, err error) {
 
 // parseName takes the name of a whole service, a node or a user.
 func parseName(text string) (string, error) {
+	if whole, part, ok := strings.Cut(text, "/"); ok && errors.Join(spec.CheckName(whole), spec.CheckName(part)) == nil {
+		return "", program.Usagef("this command takes no component; name all of %s", whole)
+	}
 	if err := spec.CheckName(text); err != nil {
 		return "", program.Usagef("%v", err)
 	}

@@ -30,6 +30,12 @@ func (a *app) definitionPath(service string) (string, error) {
 	return filepath.Join(p.Services.Dir, service+".toml"), nil
 }
 
+// fileOf is for after the profile has been loaded.
+func (a *app) fileOf(service string) definitionFile {
+	path, _ := a.definitionPath(service)
+	return definitionFile{service: service, path: path}
+}
+
 // loadNamed reads a service from the services directory.
 func (a *app) loadNamed(service string) (*spec.Service, error) {
 	path, err := a.definitionPath(service)
@@ -73,17 +79,16 @@ func (f *definitionFile) peek() (data []byte) {
 
 // setActive makes the service's file, if there is one, agree with what was just done.
 func (a *app) setActive(service string, active bool) {
-	path, _ := a.definitionPath(service)
-	f := definitionFile{service: service, path: path}
+	f := a.fileOf(service)
 	data := f.peek()
 	if errors.Is(f.err, fs.ErrNotExist) || f.err == nil && f.def.IsActive() == active {
 		return
 	}
 	if f.err == nil {
-		f.err = saveFile(path, tomlfile.SetBool(data, "active", active, "name"))
+		f.err = saveFile(f.path, tomlfile.SetBool(data, "active", active, "name"))
 	}
 	if f.err != nil {
-		warn("could not set active = %t in %s, so mcp sync may undo this: %v", active, path, f.err)
+		warn("could not set active = %t in %s, so mcp sync may undo this: %v", active, f.path, f.err)
 	}
 }
 

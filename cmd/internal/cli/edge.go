@@ -42,12 +42,21 @@ var edgeStatusTable = table[subjects.Edge]{
 	header: "URL SERVICE EDGE STATUS PATH CERT-EXPIRES",
 	row: func(e subjects.Edge) []any {
 		var paths []string
+		ready := 0
 		for _, p := range e.Paths {
-			paths = append(paths, strings.TrimSpace(p.To+": "+cmp.Or(p.Kind, "none")+" "+p.Address))
+			path := strings.TrimSpace(p.To + ": " + cmp.Or(p.Kind, "none") + " " + p.Address)
+			if p.Ready {
+				ready++
+			} else if p.Kind != "" {
+				path += " (no instance is ready)"
+			}
+			paths = append(paths, path)
 		}
-		status := "ok"
-		if e.Problem != "" {
-			status = "FAILED"
+		status := "FAILED"
+		if e.Problem == "" && ready == len(e.Paths) {
+			status = "ok"
+		} else if ready > 0 && ready < len(e.Paths) {
+			status = "degraded"
 		}
 		return []any{cmp.Or(e.URL, config.Join(e.Hostname, e.Port)), e.Service, e.EdgeNode, status, strings.Join(paths, ", "), expiry(e.CertExpires)}
 	},

@@ -56,7 +56,7 @@ func (a *app) edit(ctx context.Context, service string) error {
 		text = fmt.Appendf(nil, newDefinition, service)
 		untouched = text
 		if w, err := ask(ctx, a, subjects.Show, subjects.ServiceRequest{Service: service}); err == nil {
-			text = fileOf(w)
+			text = textOf(w)
 		}
 	} else if err != nil {
 		return err

@@ -23,7 +23,7 @@ import (
 	"github.com/metacircular/mcp/subjects"
 )
 
-const pathHelp = "PATH is absolute, as the component sees it, or relative to its first writable volume.\nThe file is replaced in one step, and keeps its mode."
+const pathHelp = "PATH is absolute, as the component sees it, or relative to its first writable volume.\nThe copy has the mode of its source, and replaces an older file in one step."
 
 func (a *app) pushCommand() *cobra.Command {
 	return a.withNode(&cobra.Command{
@@ -139,7 +139,9 @@ func receive(from *bufio.Reader, name string) error {
 	target, _ := filepath.EvalSymlinks(name)
 	target = cmp.Or(target, name)
 	staged, err := renameio.NewPendingFile(target, renameio.WithTempDir(filepath.Dir(target)), renameio.WithStaticPermissions(fs.FileMode(mode)))
-	if err != nil {
+	if failure, ok := errors.AsType[*fs.PathError](err); ok { // which names the staged file
+		return fmt.Errorf("write %s: %w", name, failure.Err)
+	} else if err != nil {
 		return err
 	}
 	defer staged.Cleanup() //nolint:errcheck // after the rename there is nothing to do

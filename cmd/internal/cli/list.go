@@ -84,7 +84,7 @@ func besideFile(s subjects.Service, f definitionFile) listedService {
 		row.File = "invalid"
 	case !f.def.IsActive():
 		row.File = "inactive"
-	case s.Wanted != subjects.WantedUndeployed && s.Digest != "" && s.Digest != f.def.Digest():
+	case !s.Held && s.Wanted != subjects.WantedUndeployed && s.Digest != "" && s.Digest != f.def.Digest():
 		row.File = "changed"
 	}
 	return row
@@ -94,6 +94,7 @@ func besideFile(s subjects.Service, f definitionFile) listedService {
 func (s listedService) fileDrift() string {
 	off := s.Wanted == subjects.WantedStopped || s.Wanted == subjects.WantedUndeployed
 	switch {
+	case s.Held:
 	case s.File == "invalid":
 		return "its file is not valid; see mcp validate"
 	case s.File == "changed":

@@ -17,6 +17,8 @@ import (
 	"time"
 	"unicode"
 
+	"github.com/spf13/pflag"
+
 	"github.com/spf13/cobra"
 
 	"github.com/metacircular/mcp/bus"
@@ -51,6 +53,12 @@ func (a *app) logsCommand() *cobra.Command {
 	cmd.Flags().IntVarP(&req.Tail, "tail", "n", -1, "start with only this many of the last lines; -1 for all")
 	cmd.Flags().StringVar(&since, "since", "", `only lines since a time, such as "10m", "2d" or "2030-01-31 14:00"`)
 	cmd.Flags().BoolVarP(&out.timestamps, "timestamps", "t", false, "start each line with its time")
+	cmd.SetFlagErrorFunc(func(_ *cobra.Command, err error) error {
+		if bad, ok := errors.AsType[*pflag.InvalidValueError](err); ok && bad.GetFlag().Name == "tail" {
+			return fmt.Errorf("-n is a number of lines here, not %q; for a node, use --node", bad.GetValue())
+		}
+		return err
+	})
 	return a.directly(a.reporting(cmd), "", "only the replica on this node")
 }
 

@@ -63,6 +63,22 @@ func (t table[T]) print(items []T) {
 	}
 }
 
+// onNode keeps the items of one node, if one is named.
+func (t *table[T]) onNode(ctx context.Context, c *client.Client, node string, items []T) ([]T, error) {
+	if node == "" {
+		return items, nil
+	}
+	t.empty = "There are none on " + oneLine(node) + "."
+	if items = slices.DeleteFunc(items, func(item T) bool { return t.node(item) != node }); len(items) > 0 || c.Node != "" {
+		return items, nil
+	}
+	nodes, err := client.List(ctx, c, subjects.NodeList)
+	if err == nil && !slices.ContainsFunc(nodes, func(n subjects.Node) bool { return n.Name == node }) {
+		err = subjects.Errorf(subjects.CodeNotFound, "there is no node %q; see mcp node list", node)
+	}
+	return items, err
+}
+
 func oneLine(text string) string { return program.Printable(strings.Join(strings.Fields(text), " ")) }
 
 // noteOn returns "subject: reason", or nothing if there is no reason.
@@ -82,8 +98,8 @@ func listing[T any](a *app, cmd *cobra.Command, call subjects.Call[subjects.Page
 			if err != nil {
 				return err
 			}
-			if t.node != nil && a.node != "" {
-				items = slices.DeleteFunc(items, func(item T) bool { return t.node(item) != a.node })
+			if items, err = t.onNode(cmd.Context(), c, a.node, items); err != nil {
+				return err
 			}
 			if nodes, ok := any(items).([]subjects.Node); ok {
 				a.remember(nodes)

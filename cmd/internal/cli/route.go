@@ -8,6 +8,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/metacircular/mcp/bus"
 	"github.com/metacircular/mcp/cmd/internal/config"
 	"github.com/metacircular/mcp/cmd/internal/program"
 	"github.com/metacircular/mcp/subjects"
@@ -24,6 +25,8 @@ var routeTable = table[subjects.NodeRoute]{
 		}
 		if r.Backend != nil {
 			backend = r.Backend.Address()
+		} else if r.RedirectTo != "" {
+			backend = "redirect to " + r.RedirectTo
 		}
 		return []any{r.Node, cmp.Or(r.URL, config.Join(r.Hostname, r.Port)), r.Mode, access, r.Service, backend, expiry(r.CertExpires)}
 	},
@@ -54,6 +57,8 @@ func (a *app) addRouteCommand(internal bool, cmd *cobra.Command) *cobra.Command 
 		switch {
 		case route.Backend.Hostname == "":
 			return program.Usagef("--backend-hostname is required")
+		case bus.CheckAddress(route.Backend.Hostname) == nil:
+			return program.Usagef("--backend-hostname takes no port; give that with --backend-port")
 		case internal && a.node == "":
 			return program.Usagef("--node is required")
 		case caFile != "":

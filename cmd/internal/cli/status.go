@@ -21,6 +21,7 @@ var instanceTable = table[subjects.Instance]{
 		return []any{i.Service, i.Component, i.Node, i.State, i.Version, ago(i.Started), ago(i.Observed), i.Comment}
 	},
 	note:  func(i subjects.Instance) string { return noteOn(i.Service+"/"+i.Component+" on "+i.Node, i.Reason) },
+	node:  func(i subjects.Instance) string { return i.Node },
 	empty: "No service is deployed. Deploy one with: mcp deploy -f FILE",
 }
 
@@ -30,16 +31,19 @@ func (a *app) psCommand() *cobra.Command {
 		Example: "  mcp ps\n  mcp ps --json\n  mcp ps --direct -n rift",
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			return a.reach(cmd.Context(), "", func(clients []*client.Client) error {
-				all := []subjects.Instance{}
+				all, t := []subjects.Instance{}, instanceTable
 				for _, c := range clients {
 					some, err := client.List(cmd.Context(), c, subjects.PS)
+					if err == nil {
+						some, err = t.onNode(cmd.Context(), c, a.node, some)
+					}
 					if err != nil {
 						return err
 					}
-					all = append(all, slices.DeleteFunc(some, func(i subjects.Instance) bool { return a.node != "" && i.Node != a.node })...)
+					all = append(all, some...)
 				}
 				slices.SortStableFunc(all, func(a, b subjects.Instance) int { return strings.Compare(a.Service, b.Service) })
-				return show(a, all, instanceTable.print)
+				return show(a, all, t.print)
 			})
 		},
 	}), "n", "only this node's instances")
@@ -96,8 +100,7 @@ func (a *app) serviceStatus(ctx context.Context, name string) error {
 		return err
 	}
 	s, err := ask(ctx, a, subjects.Status, subjects.ServiceRequest{Service: name})
-	path, _ := a.definitionPath(name)
-	row := besideFile(s.Service, definitionFile{service: name, path: path})
+	row := besideFile(s.Service, a.fileOf(name))
 	if subjects.CodeOf(err) == subjects.CodeNotFound && row.File != "" {
 		return fmt.Errorf("%s has a file, and has never been deployed; run: mcp deploy %[1]s", name)
 	} else if err != nil {

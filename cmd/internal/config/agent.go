@@ -9,8 +9,10 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"syscall"
 
 	"github.com/metacircular/mcp/agent"
+	"github.com/metacircular/mcp/bus"
 	"github.com/metacircular/mcp/subjects/spec"
 )
 
@@ -29,8 +31,10 @@ type Agent struct {
 		AllowExec bool   `toml:"allow_exec"`
 	} `toml:"runtime"`
 	Proxy struct {
-		PortMap       map[string]int `toml:"port_map"`
-		InternalCIDRs []string       `toml:"internal_cidrs"`
+		PortMap         map[string]int `toml:"port_map"`
+		InternalCIDRs   []string       `toml:"internal_cidrs"`
+		MaxConnections  int            `toml:"max_connections"`
+		TunnelAddresses []string       `toml:"tunnel_addresses"`
 	} `toml:"proxy"`
 	Log Log `toml:"log"`
 
@@ -45,6 +49,7 @@ var privateCIDRs = []string{"10.0.0.0/8", "172.16.0.0/12", "192.168.0.0/16", "10
 func LoadAgent(path string) (*Agent, error) {
 	c := new(Agent)
 	c.Proxy.InternalCIDRs = append([]string{"127.0.0.0/8", "::1/128"}, privateCIDRs...)
+	c.Proxy.MaxConnections = defaultMaxConnections()
 	f, err := read(path, c, "MCP_AGENT")
 	if err != nil {
 		return nil, err
@@ -66,7 +71,21 @@ func LoadAgent(path string) (*Agent, error) {
 		}
 		c.portMap[port] = to
 	}
+	if c.Proxy.MaxConnections < 2 {
+		f.Add("proxy.max_connections", "must be at least 2")
+	}
+	for i, address := range c.Proxy.TunnelAddresses {
+		f.check(fmt.Sprintf("proxy.tunnel_addresses[%d]", i), bus.CheckAddress(address))
+	}
 	return c, f.Err()
+}
+
+// defaultMaxConnections leaves file descriptors for each connection's other side, and for the agent's own work.
+func defaultMaxConnections() int {
+	const most = 8192
+	files := syscall.Rlimit{Cur: 1024}
+	_ = syscall.Getrlimit(syscall.RLIMIT_NOFILE, &files) // else that is assumed
+	return int(min(files.Cur/4, most))
 }
 
 func (c *Agent) completeNode(f *file) {
@@ -130,5 +149,6 @@ func SocketURL(socket string) (string, error) {
 // Config returns what the agent runs with, but for its log and version.
 func (c *Agent) Config() agent.Config {
 	return agent.Config{Dir: c.Node.Dir, Masters: c.Master.All(), Addresses: c.Node.All(), Listen: c.Node.Listen, Bind: c.Node.Bind,
-		Runtime: agent.Runtime(c.Runtime), PortMap: c.portMap, InternalCIDRs: c.internal}
+		Runtime: agent.Runtime(c.Runtime), PortMap: c.portMap, InternalCIDRs: c.internal,
+		MaxConnections: c.Proxy.MaxConnections, TunnelAddresses: c.Proxy.TunnelAddresses}
 }

@@ -41,6 +41,7 @@ func Main(root *cobra.Command) {
 	context.AfterFunc(ctx, stop)
 	root.SilenceErrors, root.SilenceUsage, root.Version = true, true, Version()
 	root.AddCommand(versionCommand(root.Name()))
+	root.InitDefaultCompletionCmd()
 	started := false
 	mark(root, &started)
 

@@ -4,6 +4,7 @@
 //	VERSION      the body of /
 //	LISTEN       addresses, between commas (default: :$PORT); with neither it only waits
 //	SPEAK        "tls" for HTTPS with a certificate of its own, "echo" for plain TCP
+//	PROXY        want a PROXY protocol header on each connection
 //	EXIT         exit at once with this code
 //	DELAY        wait this long before listening
 //	IGNORE_TERM  do not end on SIGTERM
@@ -26,6 +27,8 @@ import (
 	"strings"
 	"syscall"
 	"time"
+
+	proxyproto "github.com/pires/go-proxyproto"
 )
 
 func main() {
@@ -62,6 +65,9 @@ func addresses() []string {
 
 func serve(address string) {
 	ln := must(net.Listen("tcp", address))
+	if os.Getenv("PROXY") != "" {
+		ln = &proxyproto.Listener{Listener: ln, ConnPolicy: func(proxyproto.ConnPolicyOptions) (proxyproto.Policy, error) { return proxyproto.REQUIRE, nil }}
+	}
 	server := &http.Server{Handler: routes(), ReadHeaderTimeout: time.Minute, Protocols: new(http.Protocols), ErrorLog: log.New(io.Discard, "", 0)}
 	server.Protocols.SetHTTP1(true)
 	server.Protocols.SetHTTP2(true)

@@ -1,10 +1,13 @@
 package main
 
 import (
+	"cmp"
 	"crypto/rand"
+	"crypto/tls"
 	"encoding/json"
 	"fmt"
 	"io"
+	"net"
 	"net/http"
 	"os"
 	"strconv"
@@ -33,6 +36,13 @@ func routes() *http.ServeMux {
 	text("/env/{name}", func(r *http.Request) (any, error) { return os.Getenv(r.PathValue("name")), nil })
 	text("/header/{name}", func(r *http.Request) (any, error) { return r.Header.Values(r.PathValue("name")), nil })
 	text("/host", func(r *http.Request) (any, error) { return r.Host, nil })
+	text("/client", func(r *http.Request) (any, error) {
+		ip, _, err := net.SplitHostPort(r.RemoteAddr)
+		return ip, err
+	})
+	text("/proto", func(r *http.Request) (any, error) {
+		return r.Proto + " " + cmp.Or(r.TLS, new(tls.ConnectionState)).ServerName, nil
+	})
 	text("/self", describe)
 	text("/file", func(r *http.Request) (any, error) {
 		data, err := os.ReadFile(r.FormValue("path"))
@@ -56,6 +66,7 @@ func routes() *http.ServeMux {
 		time.AfterFunc(50*time.Millisecond, func() { os.Exit(code) })
 		return "", err
 	})
+	streams(mux)
 	return mux
 }
 

@@ -134,10 +134,10 @@ func (f *Fleet) Register(ctx context.Context, reg subjects.Registration) (none s
 	if node, _ := f.state.Nodes.Get(name); node.Account == "" {
 		return none, subjects.Errorf(subjects.CodeDenied, "the master has no record of node %s", name)
 	}
-	if len(reg.Addresses) > maxAddresses {
+	if max(len(reg.Addresses), len(reg.Tunnel)) > maxAddresses {
 		return none, subjects.Errorf(subjects.CodeInvalid, "a node can have %d addresses at most", maxAddresses)
 	}
-	for _, address := range reg.Addresses {
+	for _, address := range slices.Concat(reg.Addresses, reg.Tunnel) {
 		if err := bus.CheckAddress(address); err != nil {
 			return none, subjects.Errorf(subjects.CodeInvalid, "%v", err)
 		}

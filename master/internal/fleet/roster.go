@@ -7,6 +7,8 @@ import (
 	"encoding/json"
 	"slices"
 
+	"github.com/metacircular/mcp/bus"
+	"github.com/metacircular/mcp/master/internal/state"
 	"github.com/metacircular/mcp/subjects"
 )
 
@@ -22,7 +24,7 @@ func (f *Fleet) UpdateRoster() {
 	}
 	for _, n := range f.state.Nodes.All() {
 		if n.Registration != nil {
-			roster.Peers = append(roster.Peers, subjects.Peer{Name: n.Name, Key: n.Key, Edge: n.Edge, Addresses: n.Addresses()})
+			roster.Peers = append(roster.Peers, subjects.Peer{Name: n.Name, Key: n.Key, Edge: n.Edge, Addresses: n.Addresses(), Tunnel: f.tunnelOf(n)})
 		}
 	}
 	data, _ := json.Marshal(roster)
@@ -37,6 +39,15 @@ func (f *Fleet) UpdateRoster() {
 			w.needSync()
 		}
 	}
+}
+
+// tunnelOf adds the master's own hosts for an edge that may well be on its machine.
+func (f *Fleet) tunnelOf(n state.Node) []string {
+	reg := n.Registration
+	if reg.TunnelPort == 0 || n.Role != subjects.RoleMaster && len(reg.Addresses) > 0 {
+		return reg.Tunnel
+	}
+	return bus.Addresses("", slices.Concat(reg.Tunnel, bus.WithPort(f.cfg.JoinAddresses, reg.TunnelPort))...)
 }
 
 // Announce updates the roster, waits until the connected nodes have it, and returns the others.

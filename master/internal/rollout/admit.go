@@ -3,6 +3,7 @@ package rollout
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -61,8 +62,8 @@ func (c *Coordinator) checkPolicy(def *spec.Service) error {
 func (ch *change) place(def *spec.Service) ([]string, error) {
 	others := slices.DeleteFunc(ch.state.Services.All(), func(s state.Service) bool { return s.Name == ch.name })
 	nodes, err := place.Place(ch.placeRequest(def), ch.candidates(others))
-	if err == nil {
-		err = ch.checkEdges(def, nodes)
+	if err == nil && len(ch.edgeNodes()) == 0 && slices.ContainsFunc(def.Routes(), func(r spec.Route) bool { return r.Public }) {
+		err = errors.New("it has a public route and the fleet has no edge; add one with: mcp node add NAME --role edge (or --edge)")
 	}
 	if err != nil {
 		return nil, subjects.Errorf(subjects.CodeRefused, "cannot place %s: %v", ch.name, err)
@@ -112,20 +113,4 @@ func (ch *change) candidates(others []state.Service) []place.Node {
 		nodes = append(nodes, node)
 	}
 	return nodes
-}
-
-func (ch *change) checkEdges(def *spec.Service, nodes []string) error {
-	if !slices.ContainsFunc(def.Routes(), func(r spec.Route) bool { return r.Public }) {
-		return nil
-	}
-	edges := ch.edgeNodes()
-	if len(edges) == 0 {
-		return fmt.Errorf("it has a public route and the fleet has no edge; add one with: mcp node add NAME --role edge (or --edge)")
-	}
-	for _, name := range nodes {
-		if node, _ := ch.state.Nodes.Get(name); len(node.Addresses()) == 0 && !slices.Equal(edges, []string{name}) {
-			return fmt.Errorf("edges cannot reach %s, which joined with no --address, and tunnels are not supported yet", name)
-		}
-	}
-	return nil
 }

@@ -20,6 +20,8 @@ func (c *Coordinator) Adopt(ctx context.Context, req subjects.AdoptRequest) (ado
 			return now.err
 		case now.running != nil && (!now.held || len(req.Containers) > 0):
 			return subjects.Errorf(subjects.CodeRefused, "mcp already runs %s; adopt containers under another name", ch.name)
+		case now.running != nil && len(ch.fleet.Hosts(ch.name)) > now.running.Definition.ReplicaCount():
+			return subjects.Errorf(subjects.CodeRefused, "%s is on %s, and adopting one would remove another; first undeploy the one to go, with --direct and --node", ch.name, strings.Join(ch.fleet.Hosts(ch.name), " and "))
 		case now.running == nil && now.held && len(req.Containers) == 0:
 			return ch.undeploy(ctx)
 		case now.running == nil:

@@ -87,9 +87,9 @@ func claimsOf(w subjects.Workload) claims {
 	var c claims
 	for _, r := range w.Definition.Routes() {
 		c.add(w.NodeRoute(r))
-		if r.Public {
-			c.add(subjects.EdgeRoute(w.Definition.Name, r))
-		}
+	}
+	for _, r := range w.PublicRoutes(nil) {
+		c.add(r)
 	}
 	return c
 }

@@ -73,6 +73,9 @@ func (c *Coordinator) inTurn(ctx context.Context, name string, result subjects.R
 }
 
 func (c *Coordinator) takeTurn(ctx context.Context, name string) (release func(), err error) {
+	waiting := sync.OnceFunc(func() {
+		bus.Report(ctx, subjects.Step{Name: "queue", Status: subjects.StepOK, Detail: "waiting for another change to " + name})
+	})
 	for {
 		c.mu.Lock()
 		turn, busy := c.turns[name]
@@ -89,6 +92,7 @@ func (c *Coordinator) takeTurn(ctx context.Context, name string) (release func()
 				close(turn)
 			}, nil
 		}
+		waiting()
 		select {
 		case <-turn:
 		case <-ctx.Done():

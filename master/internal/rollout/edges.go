@@ -20,15 +20,7 @@ func publicRoutes(t *state.Target) []subjects.Route {
 	if t == nil {
 		return nil
 	}
-	var routes []subjects.Route
-	for _, r := range t.Definition.Routes() {
-		if r.Public {
-			route := subjects.EdgeRoute(t.Definition.Name, r)
-			route.Nodes = t.Nodes
-			routes = append(routes, route)
-		}
-	}
-	return routes
+	return t.PublicRoutes(t.Nodes)
 }
 
 func (c *Coordinator) edgeNodes() []string {
@@ -149,6 +141,9 @@ func (ch *change) recordRoute(route subjects.Route) (subjects.RouteEntry, error)
 func (ch *change) send(ctx context.Context, entry subjects.RouteEntry, nodes []string) []answer {
 	return ch.askAll(ctx, entry.Route, nodes, func(ctx context.Context, node string) (string, error) {
 		status, err := fleet.Call(ctx, ch.fleet, subjects.EdgeSetup, node, entry)
+		if entry.RedirectTo != "" {
+			return "", err
+		}
 		return status.URL, err
 	})
 }

@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"maps"
-	"strings"
 
 	"github.com/metacircular/mcp/master/internal/fleet"
 	"github.com/metacircular/mcp/master/internal/state"
@@ -59,14 +58,6 @@ func (ch *change) compare(ctx context.Context, current *state.Target, component,
 	if old.ID == image.ID {
 		return old
 	}
-	ch.step(ctx, "image", subjects.StepOK, fmt.Sprintf("%s changed from %s to %s", name, short(old), short(image)))
+	ch.step(ctx, "image", subjects.StepOK, fmt.Sprintf("%s changed from %s to %s", name, old.Short(), image.Short()))
 	return image
-}
-
-func short(image subjects.Image) string {
-	_, digest, ok := strings.Cut(image.Digest, "@")
-	if !ok {
-		digest = image.ID
-	}
-	return fmt.Sprintf("%.19s", digest)
 }

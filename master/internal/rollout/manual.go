@@ -61,7 +61,7 @@ func (c *Coordinator) RemoveRoute(ctx context.Context, route subjects.Route) (su
 			return err
 		}
 		ch.emitRoute(subjects.EventRouteRemoved, stored.Route, "the route "+route.Key()+" was removed")
-		ch.step(ctx, "remove", subjects.StepOK, "")
+		ch.step(ctx, "remove", subjects.StepOK, fmt.Sprintf("%s on %s", route.Hostname, cmp.Or(stored.On, "every edge")))
 		return nil
 	})
 }

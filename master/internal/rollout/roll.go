@@ -91,7 +91,7 @@ func (ch *change) abort(ctx context.Context, step string, cause error) error {
 	} else if running.Load().Wanted() == subjects.WantedStopped {
 		outcome = fmt.Sprintf("revision %d is still stopped", running.Revision)
 	} else if running != nil {
-		outcome = fmt.Sprintf("revision %d is still serving", running.Revision)
+		outcome = fmt.Sprintf("revision %d is serving", running.Revision)
 	}
 	return ch.announce(record.Next, withOutcome(cause, outcome))
 }

@@ -98,6 +98,9 @@ func (v View) backend(r subjects.Route) (string, int) {
 	if r.Backend != nil {
 		return r.Backend.Hostname, r.Backend.Port
 	}
+	if r.RedirectTo != "" {
+		return r.RedirectTo, r.Port
+	}
 	node, _ := v.State.Nodes.Get(first(r.Nodes))
 	host, port, err := net.SplitHostPort(first(node.Addresses()))
 	if err != nil {

@@ -127,3 +127,25 @@ func (v View) drift(record state.Service, instances []subjects.Instance) []strin
 	}
 	return drift
 }
+
+// History lists a service's revisions, oldest first.
+func (v View) History(ctx context.Context, req subjects.ServiceRequest) (page subjects.Page[subjects.Revision], err error) {
+	record, known := v.State.Services.Get(req.Service)
+	if !known {
+		return page, subjects.Errorf(subjects.CodeNotFound, "there is no service %.70s; see mcp list", req.Service)
+	}
+	history, err := v.State.History(ctx, record)
+	page.Items = []subjects.Revision{}
+	for _, r := range history {
+		row := subjects.Revision{Revision: r.Revision, Time: r.Time, Actor: r.Actor, Action: r.Action, Nodes: r.Nodes, Images: map[string]string{},
+			Current: record.Deployed && record.Current.Revision == r.Revision}
+		row.Failure, _, _ = strings.Cut(r.Failure, "\n") // the rest is its log, which is not for viewers
+		for _, c := range r.Definition.Components {
+			if !c.IsProcess() {
+				row.Images[c.Name] = strings.TrimSuffix(c.Version()+"@", r.Images[c.Name].Short()+"@") + r.Images[c.Name].Short()
+			}
+		}
+		page.Items = append(page.Items, row)
+	}
+	return page, err
+}

@@ -1,0 +1,71 @@
+package proxy
+
+import (
+	"bytes"
+	"io"
+	"net/http"
+	"sync/atomic"
+)
+
+// maxReplay is the longest body that an edge keeps, so that it can send it to another node.
+const maxReplay = 64 << 10
+
+// A body is a request's, and knows whether it can be sent again. Closing it does
+// nothing, since a transport closes one even if it could not connect.
+type body struct {
+	source io.Reader
+	// whole is all of it, if it was short enough to keep.
+	whole          []byte
+	touched, ended atomic.Bool
+}
+
+// newBody returns nil for a request that has none.
+func newBody(r *http.Request, keep bool) (*body, error) {
+	if r.ContentLength == 0 {
+		return nil, nil
+	}
+	b := &body{source: r.Body}
+	if keep && r.ContentLength > 0 && r.ContentLength <= maxReplay && r.Header["Expect"] == nil {
+		b.whole = make([]byte, r.ContentLength)
+		if _, err := io.ReadFull(r.Body, b.whole); err != nil {
+			return nil, err
+		}
+		b.ended.Store(true)
+	}
+	return b, nil
+}
+
+func (b *body) Read(p []byte) (int, error) {
+	b.touched.Store(true)
+	n, err := b.source.Read(p)
+	if err == io.EOF {
+		b.ended.Store(true)
+	}
+	return n, err
+}
+
+func (b *body) Close() error { return nil }
+
+// replayable holds whatever an attempt does, and unspent only so far.
+func (b *body) replayable() bool { return b == nil || b.whole != nil }
+func (b *body) unspent() bool    { return b.replayable() || !b.touched.Load() }
+
+func (b *body) unfinished() bool { return b != nil && !b.ended.Load() }
+
+// attach gives a request the body from its start.
+func (b *body) attach(r *http.Request) {
+	if b != nil && b.whole != nil {
+		r.Body = io.NopCloser(bytes.NewReader(b.whole))
+	} else if b != nil {
+		r.Body = b
+	}
+}
+
+// A lateCloser is a reply that came before the end of its request's body. Closing it
+// waits for that body over HTTP/2, and the client may be waiting for the trailers.
+type lateCloser struct{ io.ReadCloser }
+
+func (c lateCloser) Close() error {
+	go c.ReadCloser.Close() // it ends with the request
+	return nil
+}

@@ -1,0 +1,35 @@
+package proxy
+
+import (
+	"cmp"
+	"net/http"
+	"net/url"
+	"strconv"
+	"strings"
+
+	"github.com/metacircular/mcp/subjects/spec"
+)
+
+// httpPort is where plain HTTP is sent on to HTTPS.
+const httpPort = 80
+
+// servePlain redirects a request that came without TLS.
+func (p *Proxy) servePlain(w http.ResponseWriter, r *http.Request, conn *clientConn) {
+	e := p.visible(key{spec.HTTPSPort, hostOf(r)}, conn.client.Addr())
+	if e == nil {
+		http.NotFound(w, r)
+		return
+	}
+	port := ""
+	if strings.Contains(r.Host, ":") && !strings.HasSuffix(r.Host, ":80") { // it came by a port that port_map moved
+		port = ":" + strconv.Itoa(p.Port(spec.HTTPSPort))
+	}
+	redirect(w, r, cmp.Or(e.RedirectTo, e.Hostname)+port)
+}
+
+// redirect keeps the method, path and query.
+func redirect(w http.ResponseWriter, r *http.Request, host string) {
+	to := url.URL{Scheme: "https", Host: strings.TrimSuffix(host, ":443"), Path: r.URL.Path, RawPath: r.URL.RawPath, RawQuery: r.URL.RawQuery}
+	w.Header().Set("Location", to.String())
+	w.WriteHeader(http.StatusPermanentRedirect)
+}
