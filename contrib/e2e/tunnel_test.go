@@ -123,6 +123,7 @@ func TestBusAndTunnelReturnUnaided(t *testing.T) {
 	public.Await(notesURL, "one")
 	c.AwaitNode("home", subjects.NodeHealthy)
 	socket.echoes() // a short outage ends no session
+	lab.Check(t, socket.CloseNow())
 
 	const moved = "198.51.100.200"
 	vps.Must("ip", "addr", "add", moved+"/24", "dev", "eth0")
