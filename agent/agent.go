@@ -4,12 +4,16 @@ package agent
 
 import (
 	"context"
+	"crypto/tls"
 	"fmt"
 	"log/slog"
 	"net"
 	"net/netip"
 	"path/filepath"
 	"sync"
+
+	"github.com/metacircular/mcp/agent/internal/names"
+	"github.com/metacircular/mcp/agent/internal/runtime/engine"
 
 	"github.com/gofrs/flock"
 
@@ -47,6 +51,8 @@ type Config struct {
 	MaxConnections int
 	// TunnelAddresses are where nodes reach an edge's port 443; empty to derive them.
 	TunnelAddresses []string
+	// PublicIPs are those that public hostnames should lead to, if it is an edge.
+	PublicIPs []netip.Addr
 
 	Version string
 	Log     *slog.Logger
@@ -63,6 +69,7 @@ type agent struct {
 	network  *hop.Network
 	proxy    *proxy.Proxy
 	certs    *certs.Store
+	names    *names.Book
 	engine   *engineLink
 	services *service.Manager
 	routes   *edge.Routes
@@ -93,7 +100,7 @@ func Run(ctx context.Context, cfg Config) error {
 	}
 	defer listener.Close()
 
-	a := &agent{cfg: cfg, id: id, events: outbox.New(id.Node, cfg.Log), network: hop.New(id.Node, id.cert, id.ca, cfg.Log), pulse: newPulse()}
+	a := &agent{cfg: cfg, id: id, events: outbox.New(id.Node, cfg.Log), pulse: newPulse()}
 	a.leaf, err = bus.StartLeaf(bus.LeafConfig{Node: id.Node, Addresses: cfg.Masters, TLS: bus.MasterTLS(id.ca),
 		Credentials: filepath.Join(cfg.Dir, credentialsFile), Log: cfg.Log})
 	if err != nil {
@@ -105,9 +112,10 @@ func Run(ctx context.Context, cfg Config) error {
 	}
 	defer a.engine.close()
 
-	a.certs = certs.New(filepath.Join(cfg.Dir, "certs"), a.sign, cfg.Log)
+	a.network = hop.New(id.Node, func() *tls.Certificate { return a.certs.Identity() }, id.ca, cfg.Log)
+	a.certs = certs.New(certs.Config{Dir: filepath.Join(cfg.Dir, "certs"), Node: id.Node, Conn: a.leaf.Conn, Fleet: a.network.Fleet, Emit: a.events.Emit, Changed: a.pulse.changed, Log: cfg.Log}, filepath.Join(cfg.Dir, certificateFile))
 	a.proxy = proxy.New(proxy.Config{Bind: cfg.Bind, PortMap: cfg.PortMap, InternalCIDRs: cfg.InternalCIDRs,
-		MaxConnections: cfg.MaxConnections, Admin: a.serveAdmin, Certificate: a.certs.Get, Network: a.network, Log: cfg.Log})
+		MaxConnections: cfg.MaxConnections, Admin: a.serveAdmin, Certs: a.certs, Network: a.network, Log: cfg.Log})
 	if id.Edge { // tunnels come before the routes that need them
 		_, _ = a.proxy.Reserve([]int{spec.HTTPSPort}) // each route on it reports a port that cannot be opened
 	}
@@ -138,20 +146,15 @@ func Run(ctx context.Context, cfg Config) error {
 // load brings up the assignment on disk. What cannot be read is reported, and the rest runs.
 func (a *agent) load() {
 	dir, p := a.cfg.Dir, a.proxy
-	fleetErr := a.loadFleet()
+	fleetErr, namesErr := a.loadFleet(), a.loadNames()
 	var servicesErr, routesErr error
 	a.services, servicesErr = service.Load(service.Config{
 		Dir: filepath.Join(dir, "services"), Owner: a.id.owner(), Engine: a.engine.client, Processes: process.New(dir),
-		AllowExec: a.cfg.Runtime.allowsExec(), Proxy: p, Certs: a.certs, Emit: a.events.Emit, Changed: a.pulse.changed, Log: a.cfg.Log})
+		AllowExec: a.cfg.Runtime.allowsExec(), Podman: a.engine.kind == engine.Podman, Names: a.names, Proxy: p, Certs: a.certs, Emit: a.events.Emit, Changed: a.pulse.changed, Log: a.cfg.Log})
 	a.routes, routesErr = edge.Load(edge.Config{Dir: filepath.Join(dir, "routes"), Proxy: p, Certs: a.certs, Emit: a.events.Emit})
-	for _, err := range []error{fleetErr, servicesErr, routesErr} {
+	for _, err := range []error{fleetErr, namesErr, servicesErr, routesErr} {
 		if err != nil {
 			a.events.Emit(subjects.Event{Kind: subjects.EventAgentProblem, Severity: subjects.SeverityError, Message: "while starting: " + err.Error()})
 		}
 	}
-}
-
-func (a *agent) sign(ctx context.Context, hostname, csr string) (string, error) {
-	rep, err := bus.Request(ctx, a.leaf.Conn, subjects.CertSign, a.id.Node, subjects.CertRequest{Hostname: hostname, CSR: csr})
-	return rep.Chain, err
 }

@@ -68,7 +68,7 @@ func (a *agent) session(ctx context.Context, via string) {
 func (a *agent) register(link context.Context, via string) bool {
 	ctx, cancel := context.WithTimeout(link, registerTimeout)
 	defer cancel()
-	reg := subjects.Registration{Addresses: a.cfg.Addresses, Arch: goruntime.GOARCH, Version: a.cfg.Version, Engine: a.engine.kind, Exec: a.cfg.Runtime.allowsExec(), Via: via}
+	reg := subjects.Registration{Addresses: a.cfg.Addresses, Arch: goruntime.GOARCH, Version: a.cfg.Version, Engine: a.engine.kind, Exec: a.cfg.Runtime.allowsExec(), Via: via, PublicIPs: a.cfg.PublicIPs}
 	if reg.Tunnel = a.cfg.TunnelAddresses; a.id.Edge && len(reg.Tunnel) == 0 {
 		reg.Tunnel, reg.TunnelPort = a.tunnelAddresses(ctx, via)
 	}
@@ -98,7 +98,7 @@ func (a *agent) tunnelAddresses(ctx context.Context, via string) (addresses []st
 // heartbeat leaves a figure at zero if the machine does not give it.
 func (a *agent) heartbeat(ctx context.Context) subjects.Heartbeat {
 	beat := subjects.Heartbeat{Observed: a.pulse.boot + "-" + strconv.FormatUint(a.pulse.count.Load(), 10), Problem: a.engine.problem()}
-	beat.Generation, beat.Fallbacks = a.routes.Generation(), a.network.Fallbacks()
+	beat.Generation, beat.Fallbacks, beat.Names = a.routes.Generation(), a.network.Fallbacks(), a.names.Version()
 	for _, o := range a.services.List() {
 		beat.Containers += o.Running()
 		beat.Generation = max(beat.Generation, o.Generation)

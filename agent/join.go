@@ -36,8 +36,7 @@ type identity struct {
 	Role   string `json:"role"`
 	Edge   bool   `json:"edge,omitempty"`
 
-	cert tls.Certificate
-	ca   *x509.Certificate
+	ca *x509.Certificate
 }
 
 func (id *identity) owner() runtime.Owner {
@@ -93,7 +92,7 @@ func loadIdentity(dir string) (*identity, error) {
 		id.ca, err = bus.ParseCertificate(root)
 	}
 	if err == nil {
-		id.cert, err = tls.LoadX509KeyPair(filepath.Join(dir, certificateFile), filepath.Join(dir, certificateFile))
+		_, err = tls.LoadX509KeyPair(filepath.Join(dir, certificateFile), filepath.Join(dir, certificateFile))
 	}
 	if err != nil {
 		return nil, fmt.Errorf("load the node's certificates from %s: %w", dir, err)

@@ -62,3 +62,12 @@ func Fit[T any](items []T) int {
 	}
 	return len(items)
 }
+
+// Pages cuts items into pages.
+func Pages[T any](items []T) (pages [][]T) {
+	for len(items) > 0 {
+		n := Fit(items)
+		pages, items = append(pages, items[:n]), items[n:]
+	}
+	return pages
+}

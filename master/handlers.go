@@ -3,6 +3,9 @@ package master
 import (
 	"log/slog"
 
+	"github.com/metacircular/mcp/master/internal/issue"
+	"github.com/metacircular/mcp/master/internal/names"
+
 	"github.com/metacircular/mcp/bus"
 	"github.com/metacircular/mcp/master/internal/fleet"
 	"github.com/metacircular/mcp/master/internal/rollout"
@@ -14,7 +17,7 @@ import (
 )
 
 // muxes binds every call that the master answers to its handler.
-func muxes(st *state.State, nodes *fleet.Fleet, operators *users.Users, coordinator *rollout.Coordinator, log *slog.Logger) []*bus.Mux {
+func muxes(st *state.State, nodes *fleet.Fleet, operators *users.Users, coordinator *rollout.Coordinator, zone *names.Zone, issuer *issue.Issuer, log *slog.Logger) []*bus.Mux {
 	v, streams := view.View{State: st, Fleet: nodes}, stream.Opener{State: st, Fleet: nodes}
 
 	api := bus.NewMux(subjects.ScopeAPI, log)
@@ -43,6 +46,13 @@ func muxes(st *state.State, nodes *fleet.Fleet, operators *users.Users, coordina
 	bus.Handle(api, subjects.Logs, streams.Logs)
 	bus.Handle(api, subjects.Exec, streams.Exec)
 	bus.Handle(api, subjects.File, streams.File)
+	bus.Handle(api, subjects.DNSList, zone.List)
+	bus.Handle(api, subjects.DNSCheck, zone.Check)
+	bus.Handle(api, subjects.CertList, issuer.List)
+	bus.Handle(api, subjects.CertAdd, issuer.Add)
+	bus.Handle(api, subjects.CertRemove, issuer.Remove)
+	bus.Handle(api, subjects.CertRetry, issuer.Retry)
+	bus.Handle(api, subjects.SealKey, issuer.SealKey)
 	bus.Handle(api, subjects.UserAdd, operators.Add)
 	bus.Handle(api, subjects.UserList, operators.List)
 	bus.Handle(api, subjects.UserRemove, operators.Remove)
@@ -52,7 +62,10 @@ func muxes(st *state.State, nodes *fleet.Fleet, operators *users.Users, coordina
 
 	rpc := bus.NewMux(subjects.ScopeRPC, log)
 	bus.Handle(rpc, subjects.Register, nodes.Register)
-	bus.Handle(rpc, subjects.CertSign, nodes.SignCertificate)
+	bus.Handle(rpc, subjects.CertSign, issuer.Sign)
+	bus.Handle(rpc, subjects.CertRenew, issuer.Renew)
+	bus.Handle(rpc, subjects.CertOrder, issuer.Order)
+	bus.Handle(rpc, subjects.CertFetch, issuer.Fetch)
 
 	join := bus.NewMux(subjects.ScopeJoin, log)
 	bus.Handle(join, subjects.Join, nodes.Join)

@@ -36,6 +36,11 @@ type secrets struct {
 	ca *ca.CA
 }
 
+// opener opens what is sealed to the cluster. Its key follows from the others, so it is wherever they are.
+func (s *secrets) opener() (*bus.Opener, error) {
+	return bus.NewOpener([]byte("mcp seal key " + s.Bus.Operator))
+}
+
 // Init makes a new cluster in dir, and signs in its first admin, whose public keys it is given.
 // It refuses a directory that has a cluster already.
 func Init(dir string, admin subjects.UserKeys) (subjects.Credentials, error) {

@@ -13,6 +13,9 @@ import (
 	"strings"
 	"time"
 
+	"github.com/metacircular/mcp/master/internal/issue"
+	"github.com/metacircular/mcp/master/internal/names"
+
 	"github.com/gofrs/flock"
 
 	"github.com/metacircular/mcp/bus"
@@ -42,11 +45,33 @@ type Config struct {
 	MaxNodes     int
 	Nodes        []KnownNode
 
+	// DNSAddr is where the zone is served; empty for nowhere.
+	DNSAddr string
+	// Resolvers are IP:PORT, or empty for the machine's own. With CheckDNS each deploy asks them about its public hostnames.
+	Resolvers           []string
+	CheckDNS            bool
+	MCNS                MCNS
+	ACME                ACME
+	CertificateLifetime time.Duration
+
 	DeployTimeout, EdgeTimeout, HealthTimeout, UndeployTimeout time.Duration
 
 	Log *slog.Logger
 	// Ready, if set, is called once requests are served.
 	Ready func()
+}
+
+// MCNS says where an MCNS server is. With no URL there is none.
+type MCNS struct{ URL, CAFile, TokenFile, Zone string }
+
+// ACME says where public certificates come from. With no directory, that is the cluster's CA.
+type ACME struct {
+	Directory, Email string
+	// KeyID and MACKey are the external account binding, if the CA wants one.
+	KeyID, MACKey string
+	CAFile        string
+	// Retry is the first wait after a failure.
+	Retry time.Duration
 }
 
 // A KnownNode is a node that is expected to join.
@@ -69,8 +94,14 @@ func Run(ctx context.Context, cfg Config) error {
 	}
 	defer lock.Close()
 
+	secrets.ca.Lifetime = cfg.CertificateLifetime
+	own := secrets.ca.MasterCertificate(cfg.hosts())
+	opener, err := secrets.opener()
+	if err != nil {
+		return err
+	}
 	hub, err := bus.StartHub(bus.HubConfig{Dir: cfg.Dir, Addr: cfg.Addr, LeafAddr: cfg.LeafAddr, WebsocketAddr: cfg.WebsocketAddr,
-		Keys: secrets.Bus, Certificate: secrets.ca.MasterCertificate(cfg.hosts()), Log: cfg.Log})
+		Keys: secrets.Bus, Certificate: own, Log: cfg.Log})
 	if err != nil {
 		return err
 	}
@@ -90,11 +121,22 @@ func Run(ctx context.Context, cfg Config) error {
 		return err
 	}
 
-	coordinator := rollout.New(cfg.rollout(), st, nodes, cfg.Log)
+	zone, stopZone, err := names.Start(names.Config{Zone: cfg.Zone, Listen: cfg.DNSAddr, Masters: cfg.Addresses, Resolvers: cfg.Resolvers, Check: cfg.CheckDNS, MCNS: names.MCNS(cfg.MCNS)}, st, nodes, cfg.Log)
+	if err != nil {
+		return err
+	}
+	defer stopZone()
+	issuer := &issue.Issuer{State: st, Fleet: nodes, CA: secrets.ca, Opener: opener, ACME: issue.ACME(cfg.ACME), Own: own}
+	stopIssuer, err := issuer.Start()
+	if err != nil {
+		return err
+	}
+	defer stopIssuer()
+	coordinator := rollout.New(cfg.rollout(), st, nodes, zone, cfg.Log)
 	ctx, cancel := context.WithCancel(ctx)
 	defer coordinator.Resume(ctx)()
 	defer cancel()
-	for _, mux := range muxes(st, nodes, operators, coordinator, cfg.Log) {
+	for _, mux := range muxes(st, nodes, operators, coordinator, zone, issuer, cfg.Log) {
 		stop, err := mux.Serve(hub.Conn, "*")
 		if err != nil {
 			return err
@@ -123,7 +165,7 @@ func (cfg Config) hosts() []string {
 
 func (cfg Config) fleet() fleet.Config {
 	c := fleet.Config{JoinAddresses: cfg.Addresses, Leaves: cfg.LeafAddresses, Allowed: cfg.AllowedNodes, MaxNodes: cfg.MaxNodes, ProbeTimeout: cfg.HealthTimeout,
-		Rules: subjects.Fleet{Zone: cfg.Zone, BackendCIDRs: cfg.BackendCIDRs, ConfineNodes: cfg.ConfineNodes}}
+		Rules: subjects.Fleet{Zone: cfg.Zone, ACME: cfg.ACME.Directory, BackendCIDRs: cfg.BackendCIDRs, ConfineNodes: cfg.ConfineNodes}}
 	for _, n := range cfg.Nodes {
 		c.Known = append(c.Known, fleet.Known(n))
 	}

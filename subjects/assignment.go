@@ -91,6 +91,10 @@ type Fleet struct {
 	Peers   []Peer `json:"peers,omitempty"`
 	// Zone is the internal DNS zone.
 	Zone string `json:"zone,omitempty"`
+	// ACME is the directory that public certificates come from, if any.
+	ACME string `json:"acme,omitempty"`
+	// Supplied identifies the operator's own certificate for each hostname that has one.
+	Supplied map[string]string `json:"supplied,omitempty"`
 	// RemovedKeys are the fingerprints of removed users' certificates.
 	RemovedKeys []string `json:"removed_keys,omitempty"`
 	// BackendCIDRs confine the backends of manual routes, and with ConfineNodes the nodes' addresses too.

@@ -35,6 +35,9 @@ type RouteStatus struct {
 	URL         string     `json:"url"`
 	CertSerial  string     `json:"cert_serial,omitempty"`
 	CertExpires *time.Time `json:"cert_expires,omitempty"`
+	// CertSource is cluster, acme or supplied, and CertProblem why it is not the one that it should be, or was not renewed.
+	CertSource  string `json:"cert_source,omitempty"`
+	CertProblem string `json:"cert_problem,omitempty"`
 	// Problem is why the route is not served.
 	Problem string `json:"problem,omitempty"`
 }
@@ -95,6 +98,8 @@ type Edge struct {
 	BackendPort     int        `json:"backend_port"`
 	CertSerial      string     `json:"cert_serial"`
 	CertExpires     *time.Time `json:"cert_expires"`
+	CertSource      string     `json:"cert_source,omitempty"`
+	CertProblem     string     `json:"cert_problem,omitempty"`
 	// Paths are set by edge.status.
 	Paths []Path `json:"paths,omitempty"`
 	// Problem is why the edge does not serve the route, or why that is not known.

@@ -56,6 +56,13 @@ const (
 	EventRouteRemoved = "route.removed" // data.hostname
 	EventUserAdded    = "user.added"    // data.user, data.role
 	EventUserRemoved  = "user.removed"  // data.user
+
+	EventDNSFailed    = "dns.failed"    // MCNS did not take a record
+	EventDNSRepaired  = "dns.repaired"  // it has them all again
+	EventCertAdded    = "cert.added"    // an operator supplied a certificate; data.name
+	EventCertRemoved  = "cert.removed"  // an operator withdrew one; data.name
+	EventCertRetried  = "cert.retried"  // an operator had one ordered again; data.name
+	EventCertExpiring = "cert.expiring" // daily, for one that mcp cannot renew and that has a third of its life left; data.name
 )
 
 // The kinds of agents' events.
@@ -71,6 +78,8 @@ const (
 	EventServiceRemoved    = "service.removed"    // the node finished an undeploy
 	EventServiceDirect     = "service.direct"     // an operator changed it with --direct; data.action
 	EventFilePushed        = "file.pushed"        // an operator replaced a file in a volume; data.path
+	EventCertIssued        = "cert.issued"        // a certificate was renewed, or a public one arrived; data.name, data.source
+	EventCertFailing       = "cert.failing"       // at once and then daily, while one cannot be got or renewed; data.name, data.source
 	EventEdgeReady         = "edge.ready"         // the node serves a route; data.hostname
 	EventEdgeFailed        = "edge.failed"        // it could not serve one
 	EventEdgeRemoved       = "edge.removed"       // it no longer serves one

@@ -1,6 +1,9 @@
 package subjects
 
-import "time"
+import (
+	"net/netip"
+	"time"
+)
 
 var (
 	// NodeAdd records a node and returns its one-time join token.
@@ -14,8 +17,6 @@ var (
 	Join = Call[JoinRequest, JoinReply]{Scope: ScopeJoin, Verb: "redeem"}
 	// Register is an agent's first word on every connect. The master then syncs it.
 	Register = Call[Registration, Empty]{Scope: ScopeRPC, Verb: "register"}
-	// CertSign signs a certificate for a hostname that is assigned to the node.
-	CertSign = Call[CertRequest, CertReply]{Scope: ScopeRPC, Verb: "cert.sign"}
 
 	// HealthCheck asks an agent for a heartbeat now.
 	HealthCheck = Call[Empty, Heartbeat]{Scope: ScopeNode, Verb: "health.check"}
@@ -115,6 +116,8 @@ type Registration struct {
 	Exec bool `json:"exec,omitempty"`
 	// Via is the master's address that the agent is using.
 	Via string `json:"via,omitempty"`
+	// PublicIPs are those that an edge states, for checking DNS.
+	PublicIPs []netip.Addr `json:"public_ips,omitempty"`
 	// Tunnel has the addresses at which an edge takes tunnels. TunnelPort is their port, if they are only its own guess.
 	Tunnel     []string `json:"tunnel,omitempty"`
 	TunnelPort int      `json:"tunnel_port,omitempty"`
@@ -135,6 +138,8 @@ type Heartbeat struct {
 	Generation uint64 `json:"generation"`
 	// Observed changes whenever the answer to service.list does.
 	Observed string `json:"observed"`
+	// Names is the version of its copy of the zone.
+	Names string `json:"names,omitempty"`
 	// Fallbacks has the address in use for each node that it does not reach at the first.
 	Fallbacks map[string]string `json:"fallbacks,omitempty"`
 	// Problem is why the node is degraded.
@@ -149,16 +154,4 @@ type Usage struct {
 	MemoryAvailable uint64  `json:"memory_available"`
 	DiskTotal       uint64  `json:"disk_total"`
 	DiskFree        uint64  `json:"disk_free"`
-}
-
-// A CertRequest asks for a certificate for one hostname. Of the CSR, only the
-// public key is used.
-type CertRequest struct {
-	Hostname string `json:"hostname"`
-	CSR      string `json:"csr"`
-}
-
-// A CertReply holds a complete chain, in PEM.
-type CertReply struct {
-	Chain string `json:"chain"`
 }

@@ -26,7 +26,7 @@ func TestContainerReachesAPublicAddress(t *testing.T) {
 	watcher.Await("mcp.heartbeat.rift")
 
 	out := c.Deploy(service("notes", `node = "rift"`, container("web", l.Push("notes:v1", "one")), publicRoute("notes.example.com"))).OK()
-	lab.Equal(t, "the output", out, "notes: placed on rift (revision 1)\n  deploy: ok\n  dns: skipped\n  edge: ok\n  https://notes.example.com")
+	lab.Equal(t, "the output", out, "notes: placed on rift (revision 1)\n  deploy: ok\n  dns: ok\n  edge: ok\n  https://notes.example.com")
 	public := c.Browser(edge)
 	lab.Equal(t, "the reply", public.Must(notesURL), "one")
 	lab.Equal(t, "the instances", c.PS(), []string{"notes/web rift running"})

@@ -128,7 +128,7 @@ func TestBodiesStreamBothWays(t *testing.T) {
 		}
 
 		lab.Slow(t)
-		const size = 512 << 20
+		size := large()
 		memoryWatch{"edge": f.edge.Process, "worker": f.worker.Process}.during(t, func() {
 			res, err := f.public.Post(notesURL+"/echo", "", io.LimitReader(zeros{}, size))
 			lab.Check(t, err)

@@ -104,8 +104,15 @@ func TestExecHasATerminal(t *testing.T) {
 // A memoryWatch finds how far each of some programs grows.
 type memoryWatch map[string]*lab.Process
 
-// flatMemory is far below the sizes that are sent, and has room for the race detector, which multiplies every buffer.
 const flatMemory = 200 << 20
+
+// large is a size that would outgrow flatMemory if it were kept. The race detector multiplies the time and the memory of every byte.
+func large() int64 {
+	if lab.Race() {
+		return 192 << 20
+	}
+	return 1 << 30
+}
 
 func (w memoryWatch) during(t *testing.T, do func()) {
 	t.Helper()
@@ -126,7 +133,7 @@ func noise(size int64) io.Reader { return io.LimitReader(rand.NewChaCha8([32]byt
 
 func TestLargeFileAndStalledReaderKeepMemoryFlat(t *testing.T) {
 	t.Parallel()
-	const size = 1 << 30
+	size := large()
 	f := containerFleet(t, lab.Podman)
 	f.Deploy(notesWithData(f)).OK()
 	sent, received := crc32.NewIEEE(), crc32.NewIEEE()

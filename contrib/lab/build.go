@@ -15,12 +15,18 @@ import (
 	"github.com/gofrs/flock"
 )
 
-// Bin returns the path of mcp, mcp-master, mcp-agent or a test app. The first three
+// Bin returns the path of mcp, mcp-master, mcp-agent pebble or a test app. The first three
 // have the race detector if the test has.
 func Bin(t testing.TB, name string) string {
 	dir, err := built()
 	Check(t, err)
 	return filepath.Join(dir, name)
+}
+
+// Race reports whether the race detector is on.
+func Race() bool {
+	info, _ := debug.ReadBuildInfo()
+	return slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"})
 }
 
 // Root returns the repository's top directory.
@@ -41,8 +47,7 @@ var built = sync.OnceValues(func() (string, error) {
 	if err != nil {
 		return "", err
 	}
-	info, _ := debug.ReadBuildInfo()
-	race := slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"})
+	race := Race()
 	dir := filepath.Join(top, ".cache", fmt.Sprintf("test-bin-race-%t", race))
 	if err := os.MkdirAll(dir, 0o755); err != nil {
 		return "", err
@@ -61,7 +66,7 @@ var built = sync.OnceValues(func() (string, error) {
 		product.Env = append(os.Environ(), "CGO_ENABLED=0")
 	}
 	product.Args = append(product.Args, "./cmd/...")
-	app := exec.Command("go", "build", "-buildvcs=false", "-ldflags=-s -w", "-o", dir, "./contrib/internal/...")
+	app := exec.Command("go", "build", "-buildvcs=false", "-ldflags=-s -w", "-o", dir, "./contrib/internal/...", "github.com/letsencrypt/pebble/v2/cmd/pebble")
 	app.Env = append(os.Environ(), "CGO_ENABLED=0")
 	for _, cmd := range []*exec.Cmd{product, app} {
 		cmd.Dir = top

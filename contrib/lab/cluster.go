@@ -40,7 +40,7 @@ func (d *Daemon) Start() {
 	t := d.Machine.t
 	t.Helper()
 	cmd := d.Machine.Command(Bin(t, d.program), "server", "--config", d.Config)
-	cmd.Env = append(cmd.Env, d.Env...)
+	cmd.Env = slices.Concat(cmd.Env, []string{"MCP_MASTER_DNS_CHECK=false"}, d.Env) // a test that wants it has its own resolver
 	d.Process = d.Machine.StartCommand(filepath.Base(d.Dir), cmd)
 	d.Await(d.ready)
 }

@@ -1,93 +1,146 @@
-// Package certs keeps the certificates of a node's routes. Keys are made here
-// and never leave. A certificate stays for as long as some entry wants its name.
+// Package certs keeps a node's certificates, and renews each with a third of its
+// life left. Keys are made here and never leave. A route's name always has one
+// from the cluster's CA; a public name may also have one from ACME or from the
+// operator, which is then served in its place. They stay for as long as some
+// entry wants the name.
 package certs
 
 import (
-	"context"
 	"crypto/tls"
 	"errors"
-	"fmt"
-	"io/fs"
 	"log/slog"
-	"maps"
-	"os"
 	"path/filepath"
 	"slices"
 	"sync"
-	"time"
 
-	"github.com/metacircular/mcp/agent/internal/disk"
+	"github.com/nats-io/nats.go"
+
 	"github.com/metacircular/mcp/bus"
 	"github.com/metacircular/mcp/subjects"
 )
 
-const (
-	// checkInterval spaces the search for certificates that are missing or ageing.
-	checkInterval = time.Minute
-	signTimeout   = 10 * time.Second
-)
+// Config is what the certificates need of the node.
+type Config struct {
+	Dir, Node string
+	// Conn leads to the master, when there is a link.
+	Conn  *nats.Conn
+	Fleet func() subjects.Fleet
+	Emit  func(subjects.Event)
+	// Changed is called when Describe would say something new.
+	Changed func()
+	Log     *slog.Logger
+}
 
-// A Signer turns a request for a hostname into a chain.
-type Signer func(ctx context.Context, hostname, csr string) (chain string, err error)
-
-// A Store is the certificates in a directory, each with its key in HOSTNAME.pem.
+// A Store is the certificates of routes, each with its key in one file.
 type Store struct {
-	dir  string
-	sign Signer
-	log  *slog.Logger
-	kick chan struct{}
+	cfg        Config
+	kick       chan struct{}
+	identity   *slot
+	challenges sync.Map // hostname to subjects.Challenge
 
 	mu     sync.RWMutex
-	owners map[string][]string // to the names that each wants
+	owners map[string]claim
 	names  map[string]*wanted
 }
 
+type claim struct {
+	names  []string
+	public bool
+}
+
 type wanted struct {
-	owners   int
-	cert     *tls.Certificate
-	ordering sync.Mutex
+	owners, public          int
+	cluster, acme, supplied *slot
 }
 
-// New returns the store in a directory.
-func New(dir string, sign Signer, log *slog.Logger) *Store {
-	return &Store{dir: dir, sign: sign, log: log, kick: make(chan struct{}, 1), owners: map[string][]string{}, names: map[string]*wanted{}}
+// New returns the store of a node whose own certificate and key are in a file.
+func New(cfg Config, identityFile string) *Store {
+	return &Store{cfg: cfg, kick: make(chan struct{}, 1), identity: loadSlot(cfg.Node, sourceNode, identityFile), owners: map[string]claim{}, names: map[string]*wanted{}}
 }
 
-func (s *Store) path(name string) string { return filepath.Join(s.dir, name+".pem") }
+// Identity returns the node's own certificate.
+func (s *Store) Identity() *tls.Certificate { return s.identity.load().cert }
 
 // Want sets the names that an owner needs. It loads those that are on disk, and
 // deletes those that nobody needs any more.
-func (s *Store) Want(owner string, names []string) {
+func (s *Store) Want(owner string, names []string, public bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for _, name := range names {
 		if s.names[name] == nil {
-			s.names[name] = new(wanted)
-			if cert, err := tls.LoadX509KeyPair(s.path(name), s.path(name)); err == nil {
-				s.names[name].cert = &cert
+			// No hostname has a '_', so no two files can clash.
+			load := func(source, suffix string) *slot {
+				return loadSlot(name, source, filepath.Join(s.cfg.Dir, name+suffix))
 			}
+			s.names[name] = &wanted{cluster: load(subjects.SourceCluster, ".pem"), acme: load(subjects.SourceACME, "_acme.pem"), supplied: load(subjects.SourceSupplied, "_supplied.pem")}
 		}
-		s.names[name].owners++
+		s.names[name].count(1, public)
 	}
-	for _, name := range s.owners[owner] {
-		if s.names[name].owners--; s.names[name].owners == 0 {
+	for _, name := range s.owners[owner].names {
+		w := s.names[name]
+		if w.count(-1, s.owners[owner].public); w.owners == 0 {
 			delete(s.names, name)
-			if err := os.Remove(s.path(name)); err != nil && !errors.Is(err, fs.ErrNotExist) {
-				s.log.Warn("could not delete a certificate", "err", err)
+			if err := errors.Join(w.cluster.discard(true), w.acme.discard(true), w.supplied.discard(true)); err != nil {
+				s.cfg.Log.Warn("could not delete a certificate", "err", err)
 			}
 		}
 	}
-	if s.owners[owner] = names; len(names) == 0 {
+	if s.owners[owner] = (claim{names, public}); len(names) == 0 {
 		delete(s.owners, owner)
 	}
 }
 
-// Get returns a name's certificate, or nil.
-func (s *Store) Get(name string) *tls.Certificate {
+func (w *wanted) count(n int, public bool) {
+	if w.owners += n; public {
+		w.public += n
+	}
+}
+
+// A need is a slot, and the origin that its certificate should have.
+type need struct {
+	*slot
+	origin string
+}
+
+// needs returns what a name should have, best first.
+func (s *Store) needs(name string) []need {
+	fleet := s.cfg.Fleet()
 	s.mu.RLock()
 	defer s.mu.RUnlock()
-	if w := s.names[name]; w != nil {
-		return w.cert
+	w := s.names[name]
+	if w == nil {
+		return nil
+	}
+	needs := make([]need, 0, 3)
+	if w.public > 0 {
+		for _, key := range subjects.SuppliedFor(name) {
+			if serial := fleet.Supplied[key]; serial != "" && len(needs) == 0 {
+				needs = append(needs, need{w.supplied, serial})
+			}
+		}
+		if expired := len(needs) > 0 && w.supplied.load().cert != nil && !w.supplied.load().valid(); fleet.ACME != "" && (len(needs) == 0 || expired) {
+			needs = append(needs, need{w.acme, fleet.ACME})
+		}
+	}
+	return append(needs, need{w.cluster, ""})
+}
+
+// served returns the best slot whose certificate is valid, or else any that has one.
+func served(needs []need) (found *slot) {
+	for _, n := range needs {
+		if held := n.load(); held.valid() {
+			return n.slot
+		} else if held.cert != nil && found == nil {
+			found = n.slot
+		}
+	}
+	return found
+}
+
+// Get returns the certificate to serve for a name, or nil.
+func (s *Store) Get(name string) *tls.Certificate {
+	if slot := served(s.needs(name)); slot != nil {
+		return slot.load().cert
 	}
 	return nil
 }
@@ -97,91 +150,42 @@ func (s *Store) Describe(status subjects.RouteStatus) subjects.RouteStatus {
 	if !slices.Contains(status.CertificateNames(), status.Hostname) {
 		return status
 	}
-	if cert := s.Get(status.Hostname); cert != nil {
-		status.CertSerial, status.CertExpires = cert.Leaf.SerialNumber.Text(16), new(cert.Leaf.NotAfter.UTC())
+	needs := s.needs(status.Hostname)
+	if slot := served(needs); slot != nil {
+		row := need{slot: slot}.row("")
+		status.CertSerial, status.CertExpires, status.CertSource = row.Serial, row.Expires, slot.source
 	} else if status.Problem == "" {
 		status.Problem = "it has no certificate yet"
+	}
+	if len(needs) > 0 {
+		status.CertProblem = needs[0].row("").Problem
 	}
 	return status
 }
 
-// Ensure gets certificates for those wanted names that have no valid one.
-func (s *Store) Ensure(ctx context.Context, names []string) error {
-	for _, name := range names {
-		if err := s.order(ctx, name, 0); err != nil {
-			return err
+// List reports every certificate that the node has or should have.
+func (s *Store) List() []subjects.Certificate {
+	rows := []subjects.Certificate{need{slot: s.identity}.row(bus.KindNode)}
+	for name, w := range s.all() {
+		kind := "internal"
+		if w.public > 0 {
+			kind = "public"
 		}
-	}
-	return nil
-}
-
-// Check has Run look at the certificates now.
-func (s *Store) Check() {
-	select {
-	case s.kick <- struct{}{}:
-	default:
-	}
-}
-
-// Run gets the certificates that are missing, and renews those with a third of
-// their life left, until ctx ends.
-func (s *Store) Run(ctx context.Context) {
-	for {
-		select {
-		case <-ctx.Done():
-			return
-		case <-s.kick:
-		case <-time.After(checkInterval):
-		}
-		s.mu.RLock()
-		names := slices.Collect(maps.Keys(s.names))
-		s.mu.RUnlock()
-		for _, name := range names {
-			if err := s.order(ctx, name, 1.0/3); err != nil && ctx.Err() == nil {
-				s.log.Warn("could not get a certificate; trying again", "err", err)
+		for _, n := range s.needs(name) {
+			if rows = append(rows, n.row(kind)); n.load().valid() {
+				break
 			}
 		}
 	}
+	return rows
 }
 
-// order replaces a certificate unless more than a share of its life is left.
-func (s *Store) order(ctx context.Context, name string, share float64) error {
+func (s *Store) all() map[string]wanted {
 	s.mu.RLock()
-	w := s.names[name]
-	s.mu.RUnlock()
-	if w == nil {
-		return nil
+	defer s.mu.RUnlock()
+	all := make(map[string]wanted, len(s.names))
+	for name, w := range s.names {
+		all[name] = *w
 	}
-	w.ordering.Lock()
-	defer w.ordering.Unlock()
-	if cert := s.Get(name); cert != nil {
-		if life := cert.Leaf.NotAfter.Sub(cert.Leaf.NotBefore); time.Until(cert.Leaf.NotAfter).Seconds() > share*life.Seconds() {
-			return nil
-		}
-	}
-
-	key, csr, err := bus.NewCSR()
-	if err != nil {
-		return err
-	}
-	ctx, cancel := context.WithTimeout(ctx, signTimeout)
-	defer cancel()
-	chain, err := s.sign(ctx, name, csr)
-	if err != nil {
-		return fmt.Errorf("get a certificate for %s: %v", name, err)
-	}
-	cert, err := tls.X509KeyPair([]byte(chain), key)
-	if err != nil {
-		return err
-	}
-	err = disk.Write(s.path(name), append([]byte(chain), key...))
-
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if s.names[name] == nil { // it was dropped meanwhile
-		return os.RemoveAll(s.path(name))
-	} else if err == nil {
-		s.names[name].cert = &cert
-	}
-	return err
+	return all
 }

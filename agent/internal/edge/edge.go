@@ -117,10 +117,10 @@ func (r *Routes) serve(e subjects.RouteEntry) {
 	owner := "route " + e.Key()
 	if e.Tombstone {
 		r.cfg.Proxy.Set(owner, nil)
-		r.cfg.Certs.Want(owner, nil)
+		r.cfg.Certs.Want(owner, nil, false)
 		return
 	}
-	r.cfg.Certs.Want(owner, e.CertificateNames())
+	r.cfg.Certs.Want(owner, e.CertificateNames(), !e.Internal)
 	r.cfg.Proxy.Set(owner, []proxy.Route{{Route: e.Route, Public: !e.Internal}})
 }
 

@@ -32,9 +32,16 @@ func (n *Network) Accept(raw net.Conn, trusted func()) {
 		return
 	}
 	defer conn.Close()
-	name, direct, welcome := bus.IdentityOf(certificateOf(conn)).Name, conn.ConnectionState().NegotiatedProtocol == bus.DirectProtocol, welcomeEdge
-	if direct {
-		welcome = welcomeAdmin
+	name := bus.IdentityOf(certificateOf(conn)).Name
+	h, welcome, err := Header{}, welcome(welcomeAdmin), error(nil)
+	direct := conn.ConnectionState().NegotiatedProtocol == bus.DirectProtocol
+	if !direct {
+		if h, err = readHeader(conn); err != nil {
+			return
+		}
+		if welcome = welcomeEdge; h.Kind == KindRelay {
+			welcome = welcomeNode
+		}
 	}
 	release, refusal := n.admit(conn, welcome)
 	defer release()
@@ -43,15 +50,16 @@ func (n *Network) Accept(raw net.Conn, trusted func()) {
 	} else {
 		trusted()
 	}
-	if direct && refusal != nil {
+	switch {
+	case direct && refusal != nil:
 		fmt.Fprintln(conn, refusal)
-	} else if direct {
+	case direct:
 		n.handlers.Admin(n.ctx, conn, name)
-	} else if h, err := readHeader(conn); refusal != nil {
+	case refusal != nil:
 		_ = Answer(conn, refusal) // it is closed either way
-	} else if err == nil && h.Kind != KindLink {
+	case h.Kind != KindLink:
 		n.handlers.Edge(conn, h)
-	} else if err == nil && Answer(conn, nil) == nil {
+	case Answer(conn, nil) == nil:
 		_ = n.serveLink(n.offering, conn, name, nil) // the edge reports a link that it loses
 	}
 }

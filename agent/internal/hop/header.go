@@ -25,6 +25,8 @@ type Header struct {
 	// Client and Server are the two ends of the public connection.
 	Client netip.AddrPort `json:"client,omitzero"`
 	Server netip.AddrPort `json:"server,omitzero"`
+	// Port is that of an internal route.
+	Port int `json:"port,omitempty"`
 	// Hurry asks the node to refuse and not hold, since another is ready.
 	Hurry bool `json:"hurry,omitempty"`
 	// Link names a tunnel, for as long as its link lasts.
@@ -36,6 +38,7 @@ const (
 	KindHTTP   = "http"   // HTTP/1.1 follows, each request naming its route
 	KindStream = "stream" // the bytes of one l4 or tcp connection follow
 	KindCheck  = "check"  // nothing follows; the answer says whether the route is served
+	KindRelay  = "relay"  // from any node: a connection to one of this node's ports follows
 	KindLink   = "link"   // messages follow, both ways
 	KindSpare  = "spare"  // from a node: the edge sends a Header of its own once it needs the connection
 )

@@ -28,7 +28,7 @@ const protocol = "mcp-hop/1"
 // A Network is one node's view of the others.
 type Network struct {
 	self string
-	cert tls.Certificate
+	cert func() *tls.Certificate
 	ca   *x509.Certificate
 	log  *slog.Logger
 
@@ -38,12 +38,12 @@ type Network struct {
 	close, withdraw context.CancelFunc
 	tasks           sync.WaitGroup
 
-	mu       sync.RWMutex
-	fleet    subjects.Fleet
-	peers    map[string]subjects.Peer
-	edges    []string
-	ips      map[netip.Addr]bool
-	admitted map[net.Conn]func() error
+	mu            sync.RWMutex
+	fleet         subjects.Fleet
+	peers         map[string]subjects.Peer
+	edges         []string
+	ips, resolved map[netip.Addr]bool
+	admitted      map[net.Conn]func() error
 	// These are an edge's.
 	remotes map[string]*remote
 	changed chan struct{}
@@ -54,7 +54,7 @@ type Network struct {
 }
 
 // New returns a Network that knows no peer yet.
-func New(self string, cert tls.Certificate, ca *x509.Certificate, log *slog.Logger) *Network {
+func New(self string, cert func() *tls.Certificate, ca *x509.Certificate, log *slog.Logger) *Network {
 	n := &Network{self: self, cert: cert, ca: ca, log: log, admitted: map[net.Conn]func() error{}, remotes: map[string]*remote{}, changed: make(chan struct{}),
 		offers: map[string]State{}, uplinks: map[*uplink]bool{}, tunnels: map[string]context.CancelFunc{}}
 	n.ctx, n.close = context.WithCancel(context.Background())
@@ -120,11 +120,21 @@ func (n *Network) SetFleet(fleet subjects.Fleet) {
 	n.reviewTunnelsLocked()
 }
 
+// SetResolved sets the IPs of the nodes whose addresses are hostnames.
+func (n *Network) SetResolved(ips []netip.Addr) {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	n.resolved = map[netip.Addr]bool{}
+	for _, ip := range ips {
+		n.resolved[ip] = true
+	}
+}
+
 // IsPeer reports whether an IP is the address of one of the fleet's nodes.
 func (n *Network) IsPeer(ip netip.Addr) bool {
 	n.mu.RLock()
 	defer n.mu.RUnlock()
-	return n.ips[ip]
+	return n.ips[ip] || n.resolved[ip]
 }
 
 func (n *Network) clientTLS(peer subjects.Peer, protocol string) *tls.Config {
@@ -134,13 +144,13 @@ func (n *Network) clientTLS(peer subjects.Peer, protocol string) *tls.Config {
 		}
 		return nil
 	})
-	config.Certificates, config.NextProtos = []tls.Certificate{n.cert}, []string{protocol}
+	config.Certificates, config.NextProtos = []tls.Certificate{*n.cert()}, []string{protocol}
 	return config
 }
 
 func (n *Network) serverTLS(protocols ...string) *tls.Config {
 	roots := x509.NewCertPool()
 	roots.AddCert(n.ca)
-	return &tls.Config{MinVersion: tls.VersionTLS13, Certificates: []tls.Certificate{n.cert}, NextProtos: protocols,
+	return &tls.Config{MinVersion: tls.VersionTLS13, Certificates: []tls.Certificate{*n.cert()}, NextProtos: protocols,
 		ClientAuth: tls.RequireAndVerifyClientCert, ClientCAs: roots, SessionTicketsDisabled: true}
 }

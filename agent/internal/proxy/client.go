@@ -14,6 +14,8 @@ type clientConn struct {
 	net.Conn
 	port   int // as routes name it, whatever port_map made of it
 	client netip.AddrPort
+	// relayed says that it came from a node of the fleet, over a hop.
+	relayed bool
 	// unread is what was read to choose a route, and is to be read again.
 	unread []byte
 

@@ -20,7 +20,7 @@ const handshakeTimeout = 10 * time.Second
 // serveConn decides what a new connection is.
 func (p *Proxy) serveConn(conn *clientConn, port int) {
 	conn.port = port
-	if e := p.visible(key{port: port}, conn.client.Addr()); e != nil {
+	if e := p.visible(key{port: port}, conn); e != nil {
 		p.serveStream(conn, e)
 		return
 	}
@@ -38,7 +38,7 @@ func (p *Proxy) serveConn(conn *clientConn, port int) {
 		p.cfg.Network.AcceptTunnel(conn, func() { p.seats.leave(conn) })
 		return
 	}
-	if e := p.visible(key{port, spec.NormalHostname(hello.ServerName)}, conn.client.Addr()); e != nil && e.Mode == spec.ModeL4 {
+	if e := p.visible(key{port, spec.NormalHostname(hello.ServerName)}, conn); e != nil && e.Mode == spec.ModeL4 {
 		_ = conn.SetDeadline(time.Time{})
 		p.serveStream(conn, e)
 		return
@@ -64,10 +64,10 @@ func (p *Proxy) certificate(hello *tls.ClientHelloInfo) (*tls.Certificate, error
 	if name == "" {
 		return nil, errors.New("the client sent no server name")
 	}
-	if p.visible(key{conn.port, name}, conn.client.Addr()) == nil {
+	if p.visible(key{conn.port, name}, conn) == nil {
 		return nil, fmt.Errorf("no route for %q is open to this client", name)
 	}
-	if cert := p.cfg.Certificate(name); cert != nil {
+	if cert := p.cfg.Certs.Get(name); cert != nil {
 		return cert, nil
 	}
 	return nil, fmt.Errorf("there is no certificate for %s yet", name)
@@ -112,6 +112,13 @@ func (p *Proxy) serveHop(conn net.Conn, h hop.Header) {
 			if answerErr == nil {
 				splice(conn, app)
 			}
+		}
+	case hop.KindRelay:
+		c := &clientConn{Conn: conn, client: h.Client, relayed: true}
+		c.ctx, c.cancel = context.WithCancel(p.ctx)
+		defer c.Close()
+		if hop.Answer(conn, nil) == nil {
+			p.serveConn(c, h.Port)
 		}
 	case hop.KindCheck:
 		_ = hop.Answer(conn, p.offers(h.Route)) // the edge reports a missing answer

@@ -39,7 +39,7 @@ func (p *Proxy) serveClient(w http.ResponseWriter, r *http.Request) {
 		p.seat(conn)
 		defer p.seats.leave(conn)
 	}
-	e := p.visible(key{conn.port, hostOf(r)}, conn.client.Addr())
+	e := p.visible(key{conn.port, hostOf(r)}, conn)
 	if e == nil || e.Mode != spec.ModeL7 {
 		p.fail(w, r, http.StatusMisdirectedRequest, errors.New("no l7 route of that name is open to this client"))
 		return

@@ -18,6 +18,7 @@ import (
 
 	"golang.org/x/time/rate"
 
+	"github.com/metacircular/mcp/agent/internal/certs"
 	"github.com/metacircular/mcp/agent/internal/hop"
 )
 
@@ -33,10 +34,10 @@ type Config struct {
 	// MaxConnections bounds those of clients, with their HTTP/2 requests.
 	MaxConnections int
 	// Admin serves an operator who has come to the node's address.
-	Admin       func(ctx context.Context, conn net.Conn, user string)
-	Certificate func(hostname string) *tls.Certificate
-	Network     *hop.Network
-	Log         *slog.Logger
+	Admin   func(ctx context.Context, conn net.Conn, user string)
+	Certs   *certs.Store
+	Network *hop.Network
+	Log     *slog.Logger
 }
 
 // A Proxy is one node's listeners and routes.
@@ -66,7 +67,7 @@ type Proxy struct {
 func New(cfg Config) *Proxy {
 	p := &Proxy{cfg: cfg, table: map[key][]*entry{}, owners: map[string][]*entry{}, listeners: map[int]*listener{}, chosen: map[int]int{}}
 	p.ctx, p.stop = context.WithCancel(context.Background())
-	p.tls = &tls.Config{MinVersion: tls.VersionTLS12, NextProtos: []string{"h2", "http/1.1"}, GetCertificate: p.certificate}
+	p.tls = &tls.Config{MinVersion: tls.VersionTLS12, NextProtos: []string{"h2", "http/1.1"}, GetCertificate: p.certificate, GetConfigForClient: cfg.Certs.ALPNChallenge}
 	p.reverse, p.crowded.Interval = p.newReverseProxy(), time.Minute
 	p.seats.limit, p.seats.holders = cfg.MaxConnections, map[netip.Prefix]*holder{}
 	cfg.Network.Handle(hop.Handlers{Edge: p.serveHop, Admin: cfg.Admin})

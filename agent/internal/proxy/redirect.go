@@ -2,6 +2,7 @@ package proxy
 
 import (
 	"cmp"
+	"io"
 	"net/http"
 	"net/url"
 	"strconv"
@@ -13,9 +14,13 @@ import (
 // httpPort is where plain HTTP is sent on to HTTPS.
 const httpPort = 80
 
-// servePlain redirects a request that came without TLS.
+// servePlain redirects a request that came without TLS, unless it is an ACME challenge.
 func (p *Proxy) servePlain(w http.ResponseWriter, r *http.Request, conn *clientConn) {
-	e := p.visible(key{spec.HTTPSPort, hostOf(r)}, conn.client.Addr())
+	if answer := p.cfg.Certs.HTTPChallenge(hostOf(r), r.URL.Path); answer != "" {
+		_, _ = io.WriteString(w, answer) // the CA reports one that did not arrive
+		return
+	}
+	e := p.visible(key{spec.HTTPSPort, hostOf(r)}, conn)
 	if e == nil {
 		http.NotFound(w, r)
 		return

@@ -30,6 +30,10 @@ func (p *Proxy) serveStream(conn *clientConn, e *entry) {
 
 // open can always try again, since none of the client's bytes has been sent.
 func (p *Proxy) open(ctx context.Context, e *entry, h hop.Header) (app net.Conn, release func(), err error) {
+	if e.RelayTo != nil {
+		app, err = p.cfg.Network.Relay(ctx, e.RelayTo, hop.Header{Kind: hop.KindRelay, Port: e.Port, Client: h.Client})
+		return app, func() { app.Close() }, err
+	}
 	if len(e.Nodes) == 0 {
 		return p.openInstance(ctx, e.key(), h)
 	}

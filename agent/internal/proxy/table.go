@@ -2,7 +2,6 @@ package proxy
 
 import (
 	"net/http"
-	"net/netip"
 	"slices"
 	"sync/atomic"
 
@@ -23,6 +22,8 @@ type Route struct {
 	Instance *Instance
 	Addr     string
 	Hold     bool
+	// RelayTo are the nodes that have an internal route, which this one passes its own containers on to.
+	RelayTo []string
 	// Protocol and ProxyProtocol are what the instance speaks.
 	Protocol      string
 	ProxyProtocol bool
@@ -94,7 +95,7 @@ func (p *Proxy) needs(e *entry, port func(int), node func(string)) {
 	if !e.ForEdges {
 		port(e.Port)
 	}
-	if e.Public && e.Port == spec.HTTPSPort {
+	if e.Public && (e.Port == spec.HTTPSPort || e.Mode == spec.ModeL7) {
 		port(httpPort)
 	}
 	for _, name := range e.Nodes {
@@ -128,13 +129,19 @@ func (p *Proxy) lookup(k key) *entry {
 	if len(entries) == 0 {
 		return nil
 	}
-	return entries[max(slices.IndexFunc(entries, func(e *entry) bool { return e.Public }), 0)]
+	best := entries[0]
+	for _, e := range entries {
+		if e.Public && !best.Public || best.RelayTo != nil {
+			best = e
+		}
+	}
+	return best
 }
 
 // visible returns a route only if a client may use it. To any other client an
 // internal route is the same as none.
-func (p *Proxy) visible(k key, client netip.Addr) *entry {
-	if e := p.lookup(k); e != nil && (e.Public || p.isInternal(client)) {
+func (p *Proxy) visible(k key, c *clientConn) *entry {
+	if e := p.lookup(k); e != nil && (e.Public || c.relayed && e.RelayTo == nil || !c.relayed && p.isInternal(c.client.Addr())) {
 		return e
 	}
 	return nil

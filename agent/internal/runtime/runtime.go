@@ -8,6 +8,7 @@ import (
 	"context"
 	"errors"
 	"io"
+	"net/netip"
 	"sync"
 	"time"
 
@@ -73,6 +74,9 @@ type Spec struct {
 	Name string
 	// Definition has the whole environment in Env, and the image's id in Image.
 	Definition spec.Component
+	// Binds, if set, returns more mounts for a container that has a network, given the node's IP on it,
+	// and says whether one of them is its hosts file.
+	Binds func(gateway netip.Addr) (binds []string, hosts bool, err error) `json:"-"`
 }
 
 // An Instance is a container or process as it is now.

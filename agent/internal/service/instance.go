@@ -5,10 +5,15 @@ import (
 	"errors"
 	"fmt"
 	"net"
+	"net/netip"
 	"slices"
 	"strconv"
+	"strings"
 	"sync/atomic"
 	"time"
+
+	"github.com/metacircular/mcp/agent/internal/names"
+	"github.com/metacircular/mcp/subjects/spec"
 
 	"github.com/metacircular/mcp/agent/internal/proxy"
 	"github.com/metacircular/mcp/agent/internal/runtime"
@@ -70,6 +75,9 @@ func (u *unit) look(ctx context.Context, r record) error {
 	var now []*instance
 	for _, rt := range u.runtimes {
 		list, err := rt.List(ctx, u.name)
+		if ctx.Err() != nil { // a newer entry has come, and the engine is not at fault
+			return ctx.Err()
+		}
 		if u.blind = err; err != nil {
 			u.publish(r, nil)
 			return fmt.Errorf("list instances: %w", err)
@@ -131,7 +139,7 @@ func (u *unit) start(ctx context.Context, r record, p plan) (*instance, error) {
 	}
 	rt, id, err := u.ensure(ctx, p, inst)
 	if err == nil {
-		err = rt.Start(ctx, id)
+		err = rt.Start(context.WithoutCancel(ctx), id) // else it may be left half started
 	}
 	if err := errors.Join(err, u.look(ctx, r)); err != nil {
 		return nil, err
@@ -159,8 +167,23 @@ func (u *unit) ensure(ctx context.Context, p plan, inst *instance) (rt runtime.R
 		return nil, "", err
 	}
 	// A creation that is abandoned may still happen, after the look that should find it.
-	id, err = rt.Create(context.WithoutCancel(ctx), p.spec(u.cfg.Owner, image.ID, ports))
+	id, err = rt.Create(context.WithoutCancel(ctx), u.withNames(p.spec(u.cfg.Owner, image.ID, ports)))
 	return rt, id, err
+}
+
+// withNames lets an instance find and trust the other services.
+func (u *unit) withNames(s runtime.Spec) runtime.Spec {
+	c, root := s.Definition, names.CAPath
+	if c.IsProcess() {
+		root = u.cfg.Names.CAFile()
+	}
+	if !slices.ContainsFunc(c.Env, func(v string) bool { return strings.HasPrefix(v, "MCP_CA_FILE=") }) {
+		s.Definition.Env = append(c.Env, "MCP_CA_FILE="+root)
+	}
+	s.Binds = func(gateway netip.Addr) ([]string, bool, error) {
+		return u.cfg.Names.Binds(u.name, c, gateway, u.cfg.Podman || c.Network == spec.NetworkHost)
+	}
+	return s
 }
 
 // retire lets an instance finish its traffic, and only then signals it.
@@ -211,7 +234,7 @@ func (u *unit) discardOthers(ctx context.Context, keep []plan, from *subjects.Wo
 			return err
 		}
 	}
-	return nil
+	return u.cfg.Names.Forget(u.name)
 }
 
 // stopUnwanted stops the instances of stopped components, last started first. They stay, for their logs.

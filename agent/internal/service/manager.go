@@ -14,6 +14,8 @@ import (
 	"sync"
 	"time"
 
+	"github.com/metacircular/mcp/agent/internal/names"
+
 	"github.com/metacircular/mcp/agent/internal/certs"
 	"github.com/metacircular/mcp/agent/internal/disk"
 	"github.com/metacircular/mcp/agent/internal/proxy"
@@ -32,6 +34,8 @@ type Config struct {
 	Owner runtime.Owner
 	// Engine is nil on a node that runs no containers.
 	Engine    *engine.Engine
+	Podman    bool
+	Names     *names.Book
 	Processes runtime.Runtime
 	AllowExec bool
 	Proxy     *proxy.Proxy
@@ -112,6 +116,10 @@ func (m *Manager) List() []subjects.Observation {
 	var list []subjects.Observation
 	for _, u := range m.all() {
 		if o := u.observation(); o.Generation != 0 {
+			o.Routes = slices.Clone(o.Routes)
+			for i, route := range o.Routes { // a certificate changes by itself
+				o.Routes[i] = m.cfg.Certs.Describe(route)
+			}
 			list = append(list, o)
 		}
 	}

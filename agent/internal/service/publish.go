@@ -28,9 +28,14 @@ func (u *unit) publish(r record, stuck error) {
 		report.Instances = append(report.Instances, u.describe(r, p))
 		report.Data = report.Data || p.HasData()
 	}
+	for _, p := range plans(serving) {
+		inst := u.find(p)
+		report.Ready = report.Ready || len(routes) == 0 && inst != nil && inst.ready()
+	}
 	for _, route := range routes {
+		report.Ready = report.Ready || route.Instance != nil || route.Hold
 		if !route.ForEdges && !slices.ContainsFunc(report.Routes, func(s subjects.RouteStatus) bool { return s.Key() == route.Key() }) {
-			report.Routes = append(report.Routes, u.cfg.Certs.Describe(u.cfg.Proxy.Status(route.Route)))
+			report.Routes = append(report.Routes, u.cfg.Proxy.Status(route.Route))
 		}
 	}
 

@@ -156,7 +156,7 @@ func (u *unit) take(r record) {
 			u.cfg.Engine.Adopt(id, marks)
 		}
 	}
-	u.cfg.Certs.Want(u.owner(), r.certificateNames())
+	u.cfg.Certs.Want(u.owner(), r.certificateNames(), false)
 	u.cfg.Changed()
 	u.launch()
 }

@@ -107,7 +107,9 @@ func (u *unit) tendOne(ctx context.Context, r record, p plan, waiting bool) (wai
 	if rp.failure == nil {
 		_, rp.failure = u.start(ctx, r, p)
 	}
-	if rp.failure != nil {
+	if ctx.Err() != nil {
+		rp.failure = nil
+	} else if rp.failure != nil {
 		u.cfg.Log.Warn("could not start an instance; trying again", "service", u.name, "component", p.Name, "err", rp.failure)
 		return max(time.Until(rp.due()), firstBackoff)
 	}

@@ -69,10 +69,10 @@ func within(path, dir string) bool { return path == dir || strings.HasPrefix(pat
 
 // Purge deletes the volumes that mcp made for an undeployed service, and lists the rest.
 func (m *Manager) Purge(ctx context.Context, req subjects.PurgeRequest) (purged subjects.Purged, err error) {
-	u, r, missing := m.existing(req.Service)
+	u, r, _ := m.existing(req.Service) // a node that has lost the entry may still have volumes
 	if err := spec.CheckName(req.Service); err != nil {
 		return purged, subjects.Errorf(subjects.CodeInvalid, "%v", err)
-	} else if missing == nil && (!r.Entry.Tombstone || r.Outcome == pending) {
+	} else if u != nil && (!r.Entry.Tombstone || r.Outcome == pending) {
 		return purged, subjects.Errorf(subjects.CodeRefused, "%s has not finished undeploying it", m.cfg.Owner.Node)
 	}
 	dirs, kept := m.sortHostPaths(req, r.Created)
@@ -100,7 +100,7 @@ func (m *Manager) Purge(ctx context.Context, req subjects.PurgeRequest) (purged 
 		}
 		deleted(dir)
 	}
-	if req.DryRun || missing != nil {
+	if req.DryRun || u == nil {
 		return purged, nil
 	}
 	return purged, u.amend(r.Entry.Stamp, func(r *record) { r.Created = nil })

@@ -98,3 +98,12 @@ func (a *app) completeRoutes(cmd *cobra.Command, _ []string, typed string) ([]st
 		return r.Hostname
 	}))
 }
+
+func (a *app) completeCertificates(cmd *cobra.Command, _ []string, typed string) ([]string, cobra.ShellCompDirective) {
+	return a.offer(cmd, typed, nil, listed(subjects.CertList, func(c subjects.Certificate) string {
+		if c.Kind != "public" {
+			return ""
+		}
+		return c.Name
+	}))
+}

@@ -15,9 +15,15 @@ var edgeTable = table[subjects.Edge]{
 	row: func(e subjects.Edge) []any {
 		return []any{cmp.Or(e.URL, config.Join(e.Hostname, e.Port)), e.Mode, e.Service, e.EdgeNode, backendOf(e), expiry(e.CertExpires)}
 	},
-	note:  func(e subjects.Edge) string { return noteOn(e.Hostname+" on "+e.EdgeNode, e.Problem) },
+	note: func(e subjects.Edge) string {
+		return noteOn(e.Hostname+" on "+e.EdgeNode, cmp.Or(e.Problem, certNote(e.CertSource, e.CertProblem)))
+	},
 	node:  func(e subjects.Edge) string { return e.EdgeNode },
 	empty: "There are no public routes.",
+}
+
+func certNote(source, problem string) string {
+	return noteOn("it has its "+source+" certificate for now", problem)
 }
 
 func backendOf(e subjects.Edge) string {
@@ -39,7 +45,7 @@ func (a *app) edgeCommand() *cobra.Command {
 }
 
 var edgeStatusTable = table[subjects.Edge]{
-	header: "URL SERVICE EDGE STATUS PATH CERT-EXPIRES",
+	header: "URL SERVICE EDGE STATUS PATH CERT CERT-EXPIRES",
 	row: func(e subjects.Edge) []any {
 		var paths []string
 		ready := 0
@@ -58,7 +64,7 @@ var edgeStatusTable = table[subjects.Edge]{
 		} else if ready > 0 && ready < len(e.Paths) {
 			status = "degraded"
 		}
-		return []any{cmp.Or(e.URL, config.Join(e.Hostname, e.Port)), e.Service, e.EdgeNode, status, strings.Join(paths, ", "), expiry(e.CertExpires)}
+		return []any{cmp.Or(e.URL, config.Join(e.Hostname, e.Port)), e.Service, e.EdgeNode, status, strings.Join(paths, ", "), e.CertSource, expiry(e.CertExpires)}
 	},
 	note: edgeTable.note, node: edgeTable.node, empty: edgeTable.empty,
 }

@@ -30,7 +30,9 @@ var routeTable = table[subjects.NodeRoute]{
 		}
 		return []any{r.Node, cmp.Or(r.URL, config.Join(r.Hostname, r.Port)), r.Mode, access, r.Service, backend, expiry(r.CertExpires)}
 	},
-	note:  func(r subjects.NodeRoute) string { return noteOn(r.Key()+" on "+r.Node, r.Problem) },
+	note: func(r subjects.NodeRoute) string {
+		return noteOn(r.Key()+" on "+r.Node, cmp.Or(r.Problem, certNote(r.CertSource, r.CertProblem)))
+	},
 	node:  func(r subjects.NodeRoute) string { return r.Node },
 	empty: "There are no routes.",
 }

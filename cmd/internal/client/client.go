@@ -94,3 +94,12 @@ func (c *Client) Close() {
 	_ = c.FlushTimeout(time.Second) // the other side notices silence too
 	c.Conn.Close()
 }
+
+// Seal encrypts a secret to the master, so that nobody who watches the bus sees it.
+func Seal(ctx context.Context, c *Client, info string, secret []byte) ([]byte, error) {
+	master, err := Call(ctx, c, subjects.SealKey, subjects.Empty{})
+	if err != nil {
+		return nil, err
+	}
+	return bus.Seal(master, info, secret)
+}

@@ -21,9 +21,10 @@ type Agent struct {
 	Master Endpoint `toml:"master"`
 	Node   struct {
 		Endpoint
-		Bind   string `toml:"bind"`
-		Listen string `toml:"listen"`
-		Dir    string `toml:"dir"`
+		Bind      string   `toml:"bind"`
+		Listen    string   `toml:"listen"`
+		Dir       string   `toml:"dir"`
+		PublicIPs []string `toml:"public_ips"`
 	} `toml:"node"`
 	Runtime struct {
 		Kind      string `toml:"kind"`
@@ -40,6 +41,7 @@ type Agent struct {
 
 	portMap  map[int]int
 	internal []netip.Prefix
+	public   []netip.Addr
 }
 
 // privateCIDRs are the private ranges and the one that overlay networks use.
@@ -93,6 +95,12 @@ func (c *Agent) completeNode(f *file) {
 	n.Dir = f.path(cmp.Or(n.Dir, "."))
 	f.endpoint("node", n.Endpoint)
 	f.check("node.bind", CheckBind(n.Bind))
+	for i, text := range n.PublicIPs {
+		ip, err := netip.ParseAddr(text)
+		if c.public = append(c.public, ip.Unmap()); err != nil {
+			f.Add(fmt.Sprintf("node.public_ips[%d]", i), fmt.Sprintf("%q is not an IP address", text))
+		}
+	}
 	switch addresses := n.All(); {
 	case n.Listen != "":
 		f.check("node.listen", CheckListen(n.Listen))
@@ -150,5 +158,5 @@ func SocketURL(socket string) (string, error) {
 func (c *Agent) Config() agent.Config {
 	return agent.Config{Dir: c.Node.Dir, Masters: c.Master.All(), Addresses: c.Node.All(), Listen: c.Node.Listen, Bind: c.Node.Bind,
 		Runtime: agent.Runtime(c.Runtime), PortMap: c.portMap, InternalCIDRs: c.internal,
-		MaxConnections: c.Proxy.MaxConnections, TunnelAddresses: c.Proxy.TunnelAddresses}
+		MaxConnections: c.Proxy.MaxConnections, TunnelAddresses: c.Proxy.TunnelAddresses, PublicIPs: c.public}
 }

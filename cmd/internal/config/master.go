@@ -2,8 +2,11 @@ package config
 
 import (
 	"cmp"
+	"encoding/base64"
 	"fmt"
+	"net"
 	"net/netip"
+	"net/url"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -45,8 +48,10 @@ type Master struct {
 		Snapshot    spec.Duration `toml:"snapshot"`
 	} `toml:"timeouts"`
 	DNS struct {
-		Zone   string `toml:"zone"`
-		Listen string `toml:"listen"`
+		Zone      string   `toml:"zone"`
+		Listen    string   `toml:"listen"`
+		Resolvers []string `toml:"resolvers"`
+		Check     bool     `toml:"check"`
 	} `toml:"dns"`
 	MCNS struct {
 		ServerURL string `toml:"server_url"`
@@ -54,6 +59,17 @@ type Master struct {
 		TokenPath string `toml:"token_path"`
 		Zone      string `toml:"zone"`
 	} `toml:"mcns"`
+	ACME struct {
+		Directory string        `toml:"directory"`
+		Email     string        `toml:"email"`
+		EABKeyID  string        `toml:"eab_key_id"`
+		EABMACKey string        `toml:"eab_mac_key"`
+		CACert    string        `toml:"ca_cert"`
+		Retry     spec.Duration `toml:"retry"`
+	} `toml:"acme"`
+	CA struct {
+		Lifetime spec.Duration `toml:"lifetime"`
+	} `toml:"ca"`
 	Log   Log    `toml:"log"`
 	Nodes []Node `toml:"nodes"`
 
@@ -86,6 +102,7 @@ func LoadMaster(path string) (*Master, []tomlfile.Problem, error) {
 	c.Timeouts.HealthCheck = spec.Duration(5 * time.Second)
 	c.Timeouts.Undeploy = spec.Duration(2 * time.Minute)
 	c.Timeouts.Snapshot = spec.Duration(10 * time.Minute)
+	c.DNS.Check, c.ACME.Retry, c.CA.Lifetime = true, spec.Duration(2*time.Minute), spec.Duration(90*24*time.Hour)
 	f, err := read(path, c, "MCP_MASTER")
 	if err != nil {
 		return nil, nil, err
@@ -93,6 +110,7 @@ func LoadMaster(path string) (*Master, []tomlfile.Problem, error) {
 	c.upgrade(f)
 	c.completeServer(f)
 	c.completeNames(f)
+	c.completeCertificates(f)
 	if c.backends = f.cidrs("edge.backend_cidrs", c.Edge.BackendCIDRs); len(c.backends) == 0 {
 		c.backends = f.cidrs("", privateCIDRs)
 	}
@@ -100,11 +118,6 @@ func LoadMaster(path string) (*Master, []tomlfile.Problem, error) {
 		f.Add("registration.max_nodes", "must be at least 1")
 	}
 	f.nodes(c.Nodes)
-	for _, key := range []string{"dns.listen", "mcns.server_url"} {
-		if f.Has(key) {
-			f.notices = append(f.notices, f.At(key, "DNS records are not supported yet, so this has no effect"))
-		}
-	}
 	return c, f.notices, f.Err()
 }
 
@@ -167,9 +180,46 @@ func (c *Master) completeServer(f *file) {
 	}
 }
 
+func (c *Master) completeCertificates(f *file) {
+	a := &c.ACME
+	f.url("acme.directory", a.Directory)
+	// CAs hand the key out in either alphabet, with or without padding.
+	a.CACert, a.EABMACKey = f.path(a.CACert), strings.NewReplacer("+", "-", "/", "_", "=", "").Replace(strings.TrimSpace(a.EABMACKey))
+	if _, err := base64.RawURLEncoding.DecodeString(a.EABMACKey); err != nil || (a.EABKeyID == "") != (a.EABMACKey == "") {
+		f.Add("acme.eab_mac_key", "must be base64, and goes with eab_key_id")
+	}
+	if a.Directory == "" && a.Email+a.EABKeyID != "" {
+		f.Add("acme.directory", "is required: the URL of the CA's ACME directory")
+	}
+	if lifetime := time.Duration(c.CA.Lifetime); lifetime < 10*time.Second || lifetime > 825*24*time.Hour {
+		f.Add("ca.lifetime", "must be from 10s to 19800h, which is the most that all clients take")
+	}
+}
+
+func (f *file) url(key, text string) {
+	if u, err := url.Parse(text); text != "" && (err != nil || u.Scheme != "https" || u.Host == "") {
+		f.Add(key, fmt.Sprintf("%q is not an https:// URL", text))
+	}
+}
+
 func (c *Master) completeNames(f *file) {
+	if c.DNS.Listen != "" {
+		f.check("dns.listen", CheckListen(c.DNS.Listen))
+	}
+	for i, resolver := range c.DNS.Resolvers {
+		if net.ParseIP(resolver) != nil {
+			c.DNS.Resolvers[i] = Join(resolver, 53)
+		} else if _, err := netip.ParseAddrPort(resolver); err != nil {
+			f.Add(fmt.Sprintf("dns.resolvers[%d]", i), fmt.Sprintf("%q is not IP or IP:PORT", resolver))
+		}
+	}
+	f.url("mcns.server_url", c.MCNS.ServerURL)
+	if c.MCNS.CACert, c.MCNS.TokenPath = f.path(c.MCNS.CACert), f.path(c.MCNS.TokenPath); c.MCNS.ServerURL != "" && c.MCNS.TokenPath == "" {
+		f.Add("mcns.token_path", "is required: the file that has the token")
+	}
 	c.DNS.Zone = spec.NormalHostname(cmp.Or(c.DNS.Zone, c.MCNS.Zone, "svc.mcp.internal"))
-	f.check("dns.zone", spec.CheckHostname(c.DNS.Zone))
+	c.MCNS.Zone = spec.NormalHostname(cmp.Or(c.MCNS.Zone, c.DNS.Zone))
+	f.check("dns.zone", cmp.Or(spec.CheckHostname(c.DNS.Zone), spec.CheckHostname(c.MCNS.Zone)))
 	for i, domain := range c.Edge.AllowedDomains {
 		c.Edge.AllowedDomains[i] = spec.NormalHostname(domain)
 		f.check(fmt.Sprintf("edge.allowed_domains[%d]", i), spec.CheckHostname(c.Edge.AllowedDomains[i]))
@@ -182,6 +232,9 @@ func (c *Master) Config() master.Config {
 		Dir: c.Server.Dir, Addr: c.Server.Addr, LeafAddr: c.Server.LeafAddr, WebsocketAddr: c.Server.WebsocketAddr,
 		Addresses: c.Server.All(), LeafAddresses: c.Server.LeafAddresses,
 		Zone: c.DNS.Zone, AllowedDomains: c.Edge.AllowedDomains, BackendCIDRs: c.backends, ConfineNodes: len(c.Edge.BackendCIDRs) > 0,
+		DNSAddr: c.DNS.Listen, Resolvers: c.DNS.Resolvers, CheckDNS: c.DNS.Check, CertificateLifetime: time.Duration(c.CA.Lifetime),
+		MCNS:         master.MCNS{URL: c.MCNS.ServerURL, CAFile: c.MCNS.CACert, TokenFile: c.MCNS.TokenPath, Zone: c.MCNS.Zone},
+		ACME:         master.ACME{Directory: c.ACME.Directory, Email: c.ACME.Email, KeyID: c.ACME.EABKeyID, MACKey: c.ACME.EABMACKey, CAFile: c.ACME.CACert, Retry: time.Duration(c.ACME.Retry)},
 		AllowedNodes: c.Registration.AllowedAgents, MaxNodes: c.Registration.MaxNodes,
 		DeployTimeout: time.Duration(c.Timeouts.Deploy), EdgeTimeout: time.Duration(c.Timeouts.EdgeRoute),
 		HealthTimeout: time.Duration(c.Timeouts.HealthCheck), UndeployTimeout: time.Duration(c.Timeouts.Undeploy),

@@ -45,7 +45,7 @@ func TestCLIPage(t *testing.T) {
 	var describe func(*cobra.Command)
 	describe = func(parent *cobra.Command) {
 		for _, cmd := range parent.Commands() {
-			if describe(cmd); cmd.HasSubCommands() {
+			if describe(cmd); !cmd.Runnable() {
 				continue
 			}
 			if !strings.Contains(cmd.Example, cmd.CommandPath()) {

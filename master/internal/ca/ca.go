@@ -8,20 +8,19 @@ import (
 	"crypto/x509"
 	"crypto/x509/pkix"
 	"encoding/pem"
-	"errors"
 	"fmt"
 	"net"
 	"sync"
 	"time"
 
 	"github.com/metacircular/mcp/bus"
+	"github.com/metacircular/mcp/subjects"
 )
 
 const (
-	day              = 24 * time.Hour
-	rootLifetime     = 20 * 365 * day
-	identityLifetime = 10 * 365 * day
-	serverLifetime   = 90 * day
+	day          = 24 * time.Hour
+	rootLifetime = 20 * 365 * day
+	userLifetime = 10 * 365 * day
 	// backdate covers a machine whose clock is behind, such as a Pi just after boot.
 	backdate = time.Hour
 )
@@ -32,6 +31,9 @@ type CA struct {
 	Root *x509.Certificate
 	PEM  []byte
 
+	// Lifetime is that of every certificate that is renewed.
+	Lifetime time.Duration
+
 	key any
 }
 
@@ -41,8 +43,7 @@ func Create() (certPEM, keyPEM []byte, err error) {
 	if err != nil {
 		return nil, nil, err
 	}
-	block, _ := pem.Decode(keyPEM)
-	key, err := x509.ParsePKCS8PrivateKey(block.Bytes)
+	key, err := bus.ParseKey(keyPEM)
 	if err != nil {
 		return nil, nil, err
 	}
@@ -68,10 +69,12 @@ func Load(certPEM, keyPEM []byte) (*CA, error) {
 func (c *CA) SignIdentity(id bus.Identity, csr string) (cert, fingerprint string, err error) {
 	template := identityTemplate(id)
 	template.ExtKeyUsage = []x509.ExtKeyUsage{x509.ExtKeyUsageClientAuth}
+	lifetime := userLifetime
 	if id.Kind == bus.KindNode {
+		lifetime = c.Lifetime
 		template.ExtKeyUsage = append(template.ExtKeyUsage, x509.ExtKeyUsageServerAuth)
 	}
-	if cert, err = c.sign(template, csr, identityLifetime); err != nil {
+	if cert, err = c.sign(template, csr, lifetime); err != nil {
 		return "", "", err
 	}
 	parsed, err := bus.ParseCertificate([]byte(cert))
@@ -89,7 +92,7 @@ func (c *CA) SignRoute(hostname, csr string) (string, error) {
 	if len(hostname) <= 64 { // the most that a common name may hold
 		template.Subject.CommonName = hostname
 	}
-	return c.sign(template, csr, serverLifetime)
+	return c.sign(template, csr, c.Lifetime)
 }
 
 // MasterCertificate returns a source of the master's own certificate, which is
@@ -101,7 +104,7 @@ func (c *CA) MasterCertificate(hosts []string) func() (*tls.Certificate, error) 
 	return func() (*tls.Certificate, error) {
 		mu.Lock()
 		defer mu.Unlock()
-		if current != nil && time.Until(current.Leaf.NotAfter) > serverLifetime/3 {
+		if current != nil && time.Now().Before(subjects.RenewalTime(current.Leaf)) {
 			return current, nil
 		}
 		cert, err := c.newMasterCertificate(hosts)
@@ -126,7 +129,7 @@ func (c *CA) newMasterCertificate(hosts []string) (tls.Certificate, error) {
 	if err != nil {
 		return tls.Certificate{}, err
 	}
-	cert, err := c.sign(template, csr, serverLifetime)
+	cert, err := c.sign(template, csr, c.Lifetime)
 	if err != nil {
 		return tls.Certificate{}, err
 	}
@@ -142,18 +145,11 @@ func identityTemplate(id bus.Identity) *x509.Certificate {
 }
 
 func (c *CA) sign(template *x509.Certificate, csr string, lifetime time.Duration) (string, error) {
-	block, _ := pem.Decode([]byte(csr))
-	if block == nil {
-		return "", errors.New("the certificate request is not PEM")
-	}
-	request, err := x509.ParseCertificateRequest(block.Bytes)
-	if err == nil {
-		err = request.CheckSignature()
-	}
+	request, err := bus.ParseCSR(csr)
 	if err != nil {
-		return "", fmt.Errorf("bad certificate request: %w", err)
+		return "", err
 	}
-	template.NotBefore, template.NotAfter = time.Now().Add(-backdate), time.Now().Add(lifetime)
+	template.NotBefore, template.NotAfter = time.Now().Add(-min(backdate, lifetime/10)), time.Now().Add(lifetime)
 	der, err := x509.CreateCertificate(rand.Reader, template, c.Root, request.PublicKey, c.key)
 	if err != nil {
 		return "", err

@@ -59,10 +59,11 @@ type Fleet struct {
 	rostering sync.Mutex // held while the roster is derived, so that an older one never wins
 	members   sync.Mutex // held while a node is added, joins, registers or is removed
 
-	mu      sync.Mutex
-	nodes   map[string]*watcher
-	roster  subjects.Fleet
-	changed chan struct{} // closed and replaced when a node's status changes
+	mu        sync.Mutex
+	nodes     map[string]*watcher
+	roster    subjects.Fleet
+	listeners []func()
+	changed   chan struct{} // closed and replaced when a node's status changes
 }
 
 // Start brings the hub's accounts in line with the store and watches the nodes.
@@ -117,6 +118,21 @@ func (f *Fleet) restoreAccounts() error {
 
 // Known returns the nodes that the configuration names in advance.
 func (f *Fleet) Known() []Known { return f.cfg.Known }
+
+// OnChange has fn, which must not wait, called after any change to the nodes or to what they report.
+func (f *Fleet) OnChange(fn func()) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.listeners = append(f.listeners, fn)
+}
+
+func (f *Fleet) notify() {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	for _, fn := range f.listeners {
+		fn()
+	}
+}
 
 // Settled waits, just after a start, until the nodes that were up have reported.
 func (f *Fleet) Settled(ctx context.Context) {

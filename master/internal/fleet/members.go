@@ -134,7 +134,7 @@ func (f *Fleet) Register(ctx context.Context, reg subjects.Registration) (none s
 	if node, _ := f.state.Nodes.Get(name); node.Account == "" {
 		return none, subjects.Errorf(subjects.CodeDenied, "the master has no record of node %s", name)
 	}
-	if max(len(reg.Addresses), len(reg.Tunnel)) > maxAddresses {
+	if max(len(reg.Addresses), len(reg.Tunnel), len(reg.PublicIPs)) > maxAddresses {
 		return none, subjects.Errorf(subjects.CodeInvalid, "a node can have %d addresses at most", maxAddresses)
 	}
 	for _, address := range slices.Concat(reg.Addresses, reg.Tunnel) {
@@ -152,16 +152,6 @@ func (f *Fleet) Register(ctx context.Context, reg subjects.Registration) (none s
 	f.watch(name)
 	f.Resync(name)
 	return none, nil
-}
-
-// SignCertificate signs for a hostname that is assigned to the calling node.
-func (f *Fleet) SignCertificate(ctx context.Context, req subjects.CertRequest) (rep subjects.CertReply, err error) {
-	node, ok := f.state.Nodes.Get(bus.Caller(ctx))
-	if !ok || !f.state.MayServe(node, req.Hostname) {
-		return rep, subjects.Errorf(subjects.CodeDenied, "%.300q is not assigned to node %s", req.Hostname, bus.Caller(ctx))
-	}
-	rep.Chain, err = f.ca.SignRoute(req.Hostname, req.CSR)
-	return rep, err
 }
 
 // Remove cuts a node off and forgets it.

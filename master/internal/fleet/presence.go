@@ -184,6 +184,7 @@ func (f *Fleet) setStatus(ctx context.Context, w *watcher, status, reason string
 	f.changed = make(chan struct{})
 	f.mu.Unlock()
 
+	f.notify()
 	if n, _ := f.state.Nodes.Get(w.name); n.Status == status {
 		return // a restarted master does not announce what it has announced
 	}

@@ -5,6 +5,7 @@ import (
 	"crypto/sha256"
 	"encoding/hex"
 	"encoding/json"
+	"fmt"
 	"slices"
 
 	"github.com/metacircular/mcp/bus"
@@ -24,13 +25,18 @@ func (f *Fleet) UpdateRoster() {
 	}
 	for _, n := range f.state.Nodes.All() {
 		if n.Registration != nil {
-			roster.Peers = append(roster.Peers, subjects.Peer{Name: n.Name, Key: n.Key, Edge: n.Edge, Addresses: n.Addresses(), Tunnel: f.tunnelOf(n)})
+			roster.Peers = append(roster.Peers, subjects.Peer{Name: n.Name, Key: n.Key, Edge: n.Edge, Addresses: n.Addresses(), Tunnel: f.TunnelOf(n)})
 		}
+	}
+	roster.Supplied = map[string]string{}
+	for _, s := range f.state.Supplied.All() {
+		roster.Supplied[s.Hostname] = fmt.Sprintf("%.8x", sha256.Sum256([]byte(s.Chain)))
 	}
 	data, _ := json.Marshal(roster)
 	sum := sha256.Sum256(data)
 	roster.Version = hex.EncodeToString(sum[:8])
 
+	defer f.notify()
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	if roster.Version != f.roster.Version {
@@ -41,8 +47,8 @@ func (f *Fleet) UpdateRoster() {
 	}
 }
 
-// tunnelOf adds the master's own hosts for an edge that may well be on its machine.
-func (f *Fleet) tunnelOf(n state.Node) []string {
+// TunnelOf returns where an edge takes tunnels. It adds the master's own hosts for an edge that may well be on its machine.
+func (f *Fleet) TunnelOf(n state.Node) []string {
 	reg := n.Registration
 	if reg.TunnelPort == 0 || n.Role != subjects.RoleMaster && len(reg.Addresses) > 0 {
 		return reg.Tunnel

@@ -103,11 +103,7 @@ func missing(a state.Assignment, heads []subjects.Head) []subjects.SyncItem {
 }
 
 func (f *Fleet) send(ctx context.Context, node string, items []subjects.SyncItem) error {
-	var pages [][]subjects.SyncItem
-	for len(items) > 0 {
-		n := bus.Fit(items)
-		pages, items = append(pages, items[:n]), items[n:]
-	}
+	pages := bus.Pages(items)
 	id := state.NewID()
 	for i, page := range pages {
 		req := subjects.SyncPage{Sync: id, Page: i + 1, Pages: len(pages), Items: page}
@@ -152,6 +148,7 @@ func (f *Fleet) refresh(ctx context.Context, w *watcher) error {
 	}
 	w.observed = before.Heartbeat.Observed
 	w.update(func(p *Presence) { p.Services = services })
+	f.notify()
 
 	for _, o := range services {
 		if o.Tombstone && o.Settled {

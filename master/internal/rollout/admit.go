@@ -62,7 +62,7 @@ func (c *Coordinator) checkPolicy(def *spec.Service) error {
 func (ch *change) place(def *spec.Service) ([]string, error) {
 	others := slices.DeleteFunc(ch.state.Services.All(), func(s state.Service) bool { return s.Name == ch.name })
 	nodes, err := place.Place(ch.placeRequest(def), ch.candidates(others))
-	if err == nil && len(ch.edgeNodes()) == 0 && slices.ContainsFunc(def.Routes(), func(r spec.Route) bool { return r.Public }) {
+	if err == nil && len(ch.state.Edges()) == 0 && slices.ContainsFunc(def.Routes(), func(r spec.Route) bool { return r.Public }) {
 		err = errors.New("it has a public route and the fleet has no edge; add one with: mcp node add NAME --role edge (or --edge)")
 	}
 	if err != nil {

@@ -9,6 +9,8 @@ import (
 	"sync"
 	"time"
 
+	"github.com/metacircular/mcp/master/internal/names"
+
 	"github.com/metacircular/mcp/bus"
 	"github.com/metacircular/mcp/master/internal/fleet"
 	"github.com/metacircular/mcp/master/internal/state"
@@ -29,6 +31,7 @@ type Coordinator struct {
 	cfg   Config
 	state *state.State
 	fleet *fleet.Fleet
+	zone  *names.Zone
 	log   *slog.Logger
 
 	// admitting is held from checking a change until it is recorded, so that two
@@ -40,8 +43,8 @@ type Coordinator struct {
 }
 
 // New returns a Coordinator.
-func New(cfg Config, st *state.State, f *fleet.Fleet, log *slog.Logger) *Coordinator {
-	return &Coordinator{cfg: cfg, state: st, fleet: f, log: log, turns: map[string]chan struct{}{}}
+func New(cfg Config, st *state.State, f *fleet.Fleet, zone *names.Zone, log *slog.Logger) *Coordinator {
+	return &Coordinator{cfg: cfg, state: st, fleet: f, zone: zone, log: log, turns: map[string]chan struct{}{}}
 }
 
 // A change is one operation on one service, from its turn to its result.

@@ -23,16 +23,6 @@ func publicRoutes(t *state.Target) []subjects.Route {
 	return t.PublicRoutes(t.Nodes)
 }
 
-func (c *Coordinator) edgeNodes() []string {
-	var names []string
-	for _, n := range c.state.Nodes.All() {
-		if n.ServesEdge() {
-			names = append(names, n.Name)
-		}
-	}
-	return names
-}
-
 // setUpEdges has every edge serve the running target's public routes, and try
 // them. An edge that is away is a warning, as long as another serves.
 func (ch *change) setUpEdges(ctx context.Context) error {
@@ -42,7 +32,7 @@ func (ch *change) setUpEdges(ctx context.Context) error {
 		ch.step(ctx, "edge", subjects.StepSkipped, "")
 		return nil
 	}
-	edges := ch.edgeNodes()
+	edges := ch.state.Edges()
 	ch.fleet.Introduce(ctx, slices.Concat(edges, running.Nodes)...)
 	var answers []answer
 	for _, route := range routes {
@@ -61,8 +51,8 @@ func (ch *change) judge(ctx context.Context, step, fails string, answers []answe
 	var away []string
 	for _, a := range answers {
 		switch {
-		case a.err == nil && a.url != "" && !slices.Contains(ch.result.URLs, a.url):
-			ch.result.URLs = append(ch.result.URLs, a.url)
+		case a.err == nil && a.status.URL != "" && a.status.RedirectTo == "" && !slices.Contains(ch.result.URLs, a.status.URL):
+			ch.result.URLs = append(ch.result.URLs, a.status.URL)
 		case subjects.CodeOf(a.err) == subjects.CodeUnreachable:
 			away = append(away, a.node)
 		case a.err != nil:
@@ -82,6 +72,13 @@ func (ch *change) judge(ctx context.Context, step, fails string, answers []answe
 	default:
 		ch.step(ctx, step, subjects.StepOK, "")
 	}
+	warned := map[string]bool{}
+	for _, a := range answers {
+		if s := a.status; a.err == nil && s.CertProblem != "" && !warned[s.Hostname] {
+			warned[s.Hostname] = true
+			ch.step(ctx, "certificate", subjects.StepWarning, fmt.Sprintf("%s serves %s with its %s certificate for now: %s", a.node, s.Hostname, s.CertSource, s.CertProblem))
+		}
+	}
 	return errors.Join(failures...)
 }
 
@@ -91,14 +88,14 @@ func (ch *change) settleEdges(ctx context.Context) error {
 	var errs []error
 	for _, route := range routes {
 		if _, held := ch.heldRoute(route.Key()); !ch.isStored(route) || held && len(ch.fleet.Held(ch.name)) == 0 {
-			_, err := ch.setUp(ctx, route, ch.edgeNodes())
+			_, err := ch.setUp(ctx, route, ch.state.Edges())
 			errs = append(errs, err)
 		}
 	}
 	for _, stored := range ch.state.EdgeRoutes.All() {
 		wanted := slices.ContainsFunc(routes, func(r subjects.Route) bool { return r.Key() == stored.Key() })
 		if stored.Service == ch.name && !stored.Tombstone && !wanted {
-			errs = append(errs, ch.takeDown(ctx, stored.Route, ch.edgeNodes()))
+			errs = append(errs, ch.takeDown(ctx, stored.Route, ch.state.Edges()))
 		}
 	}
 	return errors.Join(errs...)
@@ -111,8 +108,9 @@ func (c *Coordinator) isStored(route subjects.Route) bool {
 
 // An answer is one node's reply about one route.
 type answer struct {
-	node, route, url string
-	err              error
+	node, route string
+	status      subjects.RouteStatus
+	err         error
 }
 
 // setUp records a route and sends it to nodes.
@@ -139,12 +137,8 @@ func (ch *change) recordRoute(route subjects.Route) (subjects.RouteEntry, error)
 }
 
 func (ch *change) send(ctx context.Context, entry subjects.RouteEntry, nodes []string) []answer {
-	return ch.askAll(ctx, entry.Route, nodes, func(ctx context.Context, node string) (string, error) {
-		status, err := fleet.Call(ctx, ch.fleet, subjects.EdgeSetup, node, entry)
-		if entry.RedirectTo != "" {
-			return "", err
-		}
-		return status.URL, err
+	return ch.askAll(ctx, entry.Route, nodes, func(ctx context.Context, node string) (subjects.RouteStatus, error) {
+		return fleet.Call(ctx, ch.fleet, subjects.EdgeSetup, node, entry)
 	})
 }
 
@@ -170,11 +164,11 @@ func (ch *change) takeDown(ctx context.Context, route subjects.Route, nodes []st
 		return err
 	}
 	var errs []error
-	for _, a := range ch.askAll(ctx, route, nodes, func(ctx context.Context, node string) (string, error) {
+	for _, a := range ch.askAll(ctx, route, nodes, func(ctx context.Context, node string) (none subjects.RouteStatus, err error) {
 		if _, err := fleet.Call(ctx, ch.fleet, subjects.EdgeRemove, node, entry); err != nil {
-			return "", err
+			return none, err
 		}
-		return "", ch.state.Confirm(node, subjects.Head{Stamp: stamp, Kind: subjects.KindRoute, Name: route.Key()})
+		return none, ch.state.Confirm(node, subjects.Head{Stamp: stamp, Kind: subjects.KindRoute, Name: route.Key()})
 	}) {
 		if subjects.CodeOf(a.err) == subjects.CodeUnreachable {
 			ch.step(ctx, "edge", subjects.StepWarning, fmt.Sprintf("%s is unreachable and will remove %s when it returns; see mcp status", a.node, route.Key()))
@@ -186,18 +180,18 @@ func (ch *change) takeDown(ctx context.Context, route subjects.Route, nodes []st
 }
 
 // askAll asks nodes at once. One that fails, or that held a route, is synced later.
-func (ch *change) askAll(ctx context.Context, route subjects.Route, nodes []string, ask func(context.Context, string) (string, error)) []answer {
+func (ch *change) askAll(ctx context.Context, route subjects.Route, nodes []string, ask func(context.Context, string) (subjects.RouteStatus, error)) []answer {
 	ctx, cancel := context.WithTimeout(ctx, ch.cfg.EdgeTimeout)
 	defer cancel()
 	answers := make([]answer, len(nodes))
 	var asking sync.WaitGroup
 	for i, node := range nodes {
 		asking.Go(func() {
-			url, err := ask(ctx, node)
+			status, err := ask(ctx, node)
 			if err != nil || len(ch.fleet.Presence(node).HeldRoutes) > 0 {
 				ch.fleet.Resync(node)
 			}
-			answers[i] = answer{node, route.Key(), url, err}
+			answers[i] = answer{node, route.Key(), status, err}
 		})
 	}
 	asking.Wait()

@@ -27,9 +27,9 @@ func (c *Coordinator) AddRoute(ctx context.Context, route subjects.Route) (subje
 			return err
 		}
 		ch.fleet.Introduce(ctx, nodes...)
-		tried := ch.askAll(ctx, route, nodes, func(ctx context.Context, node string) (string, error) {
+		tried := ch.askAll(ctx, route, nodes, func(ctx context.Context, node string) (subjects.RouteStatus, error) {
 			checked, err := fleet.Call(ctx, ch.fleet, subjects.EdgeCheck, node, route)
-			return "", cmp.Or(err, checked.Err())
+			return subjects.RouteStatus{}, cmp.Or(err, checked.Err())
 		})
 		if err := ch.judge(ctx, "backend", "cannot use the backend of", tried); err != nil {
 			return subjects.Errorf(subjects.CodeRefused, "%v; nothing was changed", err)
@@ -39,6 +39,7 @@ func (c *Coordinator) AddRoute(ctx context.Context, route subjects.Route) (subje
 		if err != nil {
 			return err
 		}
+		ch.publishNames(ctx) // MCNS reports its own failures
 		ch.emitRoute(subjects.EventRouteAdded, route, fmt.Sprintf("the route %s leads to %s", route.Key(), route.Backend.Address()))
 		return ch.judge(ctx, "route", "does not serve", ch.send(ctx, entry, nodes))
 	})
@@ -93,7 +94,7 @@ func (ch *change) checkRoute(r subjects.Route) ([]string, error) {
 	case r.Internal:
 	case r.On != "" && !node.Edge:
 		err = fmt.Errorf("%s is not an edge; for a route that only internal clients use, see mcp route add", r.On)
-	case len(ch.edgeNodes()) == 0:
+	case len(ch.state.Edges()) == 0:
 		err = errors.New("the fleet has no edge; add one with: mcp node add NAME --role edge (or --edge)")
 	default:
 		err = checkPublicName(r.Hostname, ch.cfg.Zone, ch.cfg.AllowedDomains)
@@ -128,7 +129,7 @@ func (c *Coordinator) servers(r subjects.Route) []string {
 	if r.On != "" {
 		return []string{r.On}
 	}
-	return c.edgeNodes()
+	return c.state.Edges()
 }
 
 func (c *Coordinator) heldRoute(key string) (subjects.Route, bool) {

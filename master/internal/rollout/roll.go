@@ -17,6 +17,7 @@ func (ch *change) roll(ctx context.Context) error {
 		fmt.Errorf("the master's [timeouts] deploy of %v ran out", ch.cfg.DeployTimeout))
 	defer cancel()
 
+	publicDNS := ch.zone.Warnings(limited, publicRoutes(ch.record().Next))
 	next, err := ch.pinImages(limited)
 	if err != nil {
 		return ch.abort(ctx, "image", err)
@@ -33,12 +34,8 @@ func (ch *change) roll(ctx context.Context) error {
 	if err := ch.commit(ctx, ""); err != nil {
 		return err
 	}
-	if len(applied.Warnings) > 0 {
-		ch.step(ctx, "deploy", subjects.StepWarning, strings.Join(applied.Warnings, "; "))
-	} else {
-		ch.step(ctx, "deploy", subjects.StepOK, "")
-	}
-	ch.step(ctx, "dns", subjects.StepSkipped, "")
+	ch.warn(ctx, "deploy", applied.Warnings)
+	ch.warn(ctx, "dns", append(ch.publishNames(ctx), publicDNS()...))
 
 	err = errors.Join(ch.setUpEdges(ctx), ch.settle(ctx))
 	ch.result.URLs = append(ch.result.URLs, applied.URLs...)
@@ -46,6 +43,22 @@ func (ch *change) roll(ctx context.Context) error {
 		return ch.announce(next, fmt.Errorf("%w; revision %d is running, and mcp keeps trying", err, next.Revision))
 	}
 	return ch.announce(next, nil)
+}
+
+// warn ends a step that is ok unless it has warnings.
+func (ch *change) warn(ctx context.Context, step string, warnings []string) {
+	if len(warnings) > 0 {
+		ch.step(ctx, step, subjects.StepWarning, strings.Join(warnings, "; "))
+	} else {
+		ch.step(ctx, step, subjects.StepOK, "")
+	}
+}
+
+func (ch *change) publishNames(ctx context.Context) (warnings []string) {
+	if err := ch.zone.Publish(ctx, ch.name); err != nil {
+		return []string{err.Error()}
+	}
+	return nil
 }
 
 // failed decides what a revision that did not become ready leaves running.

@@ -44,13 +44,16 @@ func (ch *change) undeploy(ctx context.Context) error {
 	for _, n := range ch.state.Nodes.All() {
 		for _, head := range ch.fleet.Presence(n.Name).HeldRoutes {
 			if head.Route.Service == ch.name {
-				errs = append(errs, ch.takeDown(ctx, *head.Route, ch.edgeNodes()))
+				errs = append(errs, ch.takeDown(ctx, *head.Route, ch.state.Edges()))
 			}
 		}
 	}
 	if err := errors.Join(append(errs, ch.settle(ctx))...); err != nil {
 		ch.step(ctx, "undeploy", subjects.StepFailed, "")
 		return withOutcome(err, "the removal is recorded, and mcp keeps trying")
+	}
+	if warnings := ch.publishNames(ctx); warnings != nil {
+		ch.warn(ctx, "dns", warnings)
 	}
 	detail := ""
 	if node := ch.record().DataNode; node != "" {

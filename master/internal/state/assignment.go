@@ -125,18 +125,29 @@ func (s *State) dropDebt(key, node string, when func(EdgeRoute) bool) error {
 	})
 }
 
-// MayServe reports whether a node's assignment has it end TLS for a hostname.
-func (s *State) MayServe(n Node, hostname string) bool {
+// MayServe reports whether a node's assignment has it end TLS for a hostname, or does so in public.
+func (s *State) MayServe(n Node, hostname string, public bool) bool {
 	a := s.Assignment(n)
 	for _, r := range a.Routes {
-		if !r.Tombstone && slices.Contains(r.CertificateNames(), hostname) {
+		if !r.Tombstone && (!public || !r.Internal) && slices.Contains(r.CertificateNames(), hostname) {
 			return true
 		}
 	}
 	for _, e := range a.Services {
-		if !e.Tombstone && slices.Contains(e.CertificateNames(), hostname) {
+		if !e.Tombstone && !public && slices.Contains(e.CertificateNames(), hostname) {
 			return true
 		}
 	}
 	return false
+}
+
+// Edges returns the nodes that serve public routes.
+func (s *State) Edges() []string {
+	var names []string
+	for _, n := range s.Nodes.All() {
+		if n.ServesEdge() {
+			names = append(names, n.Name)
+		}
+	}
+	return names
 }

@@ -56,8 +56,9 @@ type Revocation struct {
 // A User is a record of the bucket users, by name.
 type User struct {
 	subjects.User
-	NATSKey string `json:"nats_key"`
-	Key     string `json:"key,omitempty"`
+	NATSKey     string `json:"nats_key"`
+	Key         string `json:"key,omitempty"`
+	Certificate string `json:"certificate,omitempty"`
 }
 
 // A Service is a record of the bucket services, by name. Writing it is the one

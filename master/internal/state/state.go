@@ -32,6 +32,10 @@ type State struct {
 	Services   *kv.Table[Service]
 	Placements *kv.Table[Placement]
 	EdgeRoutes *kv.Table[EdgeRoute]
+	Orders     *kv.Table[Order]
+	Accounts   *kv.Table[Account]
+	Supplied   *kv.Table[subjects.Supplied]
+	Mirrored   *kv.Table[Mirrored]
 
 	store     *kv.Store
 	revisions *kv.Archive[Revision]
@@ -55,6 +59,10 @@ func Open(ctx context.Context, nc *nats.Conn, log *slog.Logger) (*State, error) 
 		load(ctx, store, &s.Services, "services", "*"),
 		load(ctx, store, &s.Placements, "placements", ">"),
 		load(ctx, store, &s.EdgeRoutes, "edge_routes", ">"),
+		load(ctx, store, &s.Orders, "certificates", "order.>"),
+		load(ctx, store, &s.Accounts, "certificates", "account.>"),
+		load(ctx, store, &s.Supplied, "certificates", "supplied.>"),
+		load(ctx, store, &s.Mirrored, "mirrored", ">"),
 		load(ctx, store, &s.counters, "meta", generationKey))
 }
 

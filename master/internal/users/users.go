@@ -57,6 +57,7 @@ func Sign(req subjects.UserAddRequest, keys bus.Keys, authority *ca.CA) (user st
 	if c.JWT, err = keys.UserJWT(req.Name, req.UserKey, admin); err == nil && admin {
 		c.Certificate, user.Key, err = authority.SignIdentity(bus.Identity{Kind: bus.KindUser, Name: req.Name}, req.CSR)
 	}
+	user.Certificate = c.Certificate
 	return user, c, err
 }
 

@@ -87,6 +87,7 @@ func (v View) edgesOn(ctx context.Context, n state.Node, routes []state.EdgeRout
 			row.Problem = "the edge has not set it up yet"
 		} else {
 			row.URL, row.CertSerial, row.CertExpires, row.Problem = status.URL, status.CertSerial, status.CertExpires, status.Problem
+			row.CertSource, row.CertProblem = status.CertSource, status.CertProblem
 		}
 		rows = append(rows, row)
 	}

@@ -29,7 +29,7 @@ func (v View) routes(ctx context.Context, service string) []subjects.NodeRoute {
 			route.Backend = &subjects.Backend{Hostname: e.BackendHostname, Port: e.BackendPort, ServerName: route.Backend.ServerName}
 		}
 		rows = append(rows, subjects.NodeRoute{Node: e.EdgeNode, Public: !route.Internal,
-			RouteStatus: subjects.RouteStatus{Route: route, URL: e.URL, CertSerial: e.CertSerial, CertExpires: e.CertExpires, Problem: e.Problem}})
+			RouteStatus: subjects.RouteStatus{Route: route, URL: e.URL, CertSerial: e.CertSerial, CertExpires: e.CertExpires, CertSource: e.CertSource, CertProblem: e.CertProblem, Problem: e.Problem}})
 	}
 	for _, n := range v.State.Nodes.All() {
 		p := v.Fleet.Presence(n.Name)

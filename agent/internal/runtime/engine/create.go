@@ -31,17 +31,26 @@ func (e *Engine) Create(ctx context.Context, s runtime.Spec) (string, error) {
 	if opts.HostConfig.Binds, err = e.binds(ctx, s); err != nil {
 		return "", err
 	}
-	shared := s.Definition.Network
+	shared, gateway := s.Definition.Network, netip.AddrFrom4([4]byte{127, 0, 0, 1})
 	if shared == spec.NetworkHost || shared == spec.NetworkNone {
 		opts.HostConfig.NetworkMode, shared = container.NetworkMode(shared), ""
 	} else {
 		private := e.scoped(s.Service)
-		if err := e.ensureNetwork(ctx, private, s.Service); err != nil {
+		if gateway, err = e.ensureNetwork(ctx, private, s.Service); err != nil {
 			return "", err
 		}
 		opts.HostConfig.NetworkMode = container.NetworkMode(private)
 		opts.NetworkingConfig = &network.NetworkingConfig{EndpointsConfig: map[string]*network.EndpointSettings{private: {Aliases: []string{s.Component}}}}
 		publish(s, opts)
+	}
+	if s.Binds != nil && s.Definition.Network != spec.NetworkNone {
+		binds, hosts, err := s.Binds(gateway)
+		if err != nil {
+			return "", err
+		}
+		if opts.HostConfig.Binds = append(opts.HostConfig.Binds, binds...); hosts {
+			opts.HostConfig.ExtraHosts = nil
+		}
 	}
 	created, err := e.api.ContainerCreate(ctx, opts)
 	if err != nil {

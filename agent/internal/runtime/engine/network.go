@@ -1,9 +1,11 @@
 package engine
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"net/netip"
 	"sync"
 
 	"github.com/containerd/errdefs"
@@ -16,21 +18,26 @@ import (
 var creating sync.Mutex
 
 // ensureNetwork makes a network if it is missing: a service's own, or with no service a shared one.
-func (e *Engine) ensureNetwork(ctx context.Context, name, service string) error {
+func (e *Engine) ensureNetwork(ctx context.Context, name, service string) (gateway netip.Addr, err error) {
 	creating.Lock()
 	defer creating.Unlock()
-	_, err := e.api.NetworkInspect(ctx, name, client.NetworkInspectOptions{})
+	found, err := e.api.NetworkInspect(ctx, name, client.NetworkInspectOptions{})
 	if errdefs.IsNotFound(err) {
-		_, err = e.api.NetworkCreate(ctx, name, client.NetworkCreateOptions{Driver: "bridge", Labels: e.labels(service)})
+		if _, err = e.api.NetworkCreate(ctx, name, client.NetworkCreateOptions{Driver: "bridge", Labels: e.labels(service)}); err == nil {
+			found, err = e.api.NetworkInspect(ctx, name, client.NetworkInspectOptions{})
+		}
 	}
 	if err != nil {
-		return fmt.Errorf("create network %s: %w", name, plain(err))
+		return gateway, fmt.Errorf("create network %s: %w", name, plain(err))
 	}
-	return nil
+	for _, subnet := range found.Network.IPAM.Config {
+		gateway = cmp.Or(gateway, subnet.Gateway, subnet.Subnet.Addr().Next())
+	}
+	return gateway, nil
 }
 
 func (e *Engine) join(ctx context.Context, id, name, alias string) error {
-	if err := e.ensureNetwork(ctx, name, ""); err != nil {
+	if _, err := e.ensureNetwork(ctx, name, ""); err != nil {
 		return err
 	}
 	_, err := e.api.NetworkConnect(ctx, name, client.NetworkConnectOptions{Container: id, EndpointConfig: &network.EndpointSettings{Aliases: []string{alias}}})

@@ -1,0 +1,126 @@
+// Package names keeps a node's copy of the internal zone, and gives it to
+// containers as their /etc/hosts. That needs no port 53, is the same on every
+// engine, leaves their resolver alone, and works while master and agent are down.
+package names
+
+import (
+	"context"
+	"crypto/x509"
+	"errors"
+	"io/fs"
+	"maps"
+	"net/netip"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"sync"
+	"sync/atomic"
+
+	"github.com/metacircular/mcp/agent/internal/disk"
+	"github.com/metacircular/mcp/subjects"
+	"github.com/metacircular/mcp/subjects/spec"
+)
+
+// Config is what the book needs of the node.
+type Config struct {
+	Dir, Node string
+	// CAFile has the cluster's root, which is CA.
+	CAFile string
+	CA     *x509.Certificate
+	// Relay says that the node has no address, so other nodes do not know its IP. Containers
+	// then call its own proxy, at Bind or else at their gateway, and that calls the others.
+	Relay bool
+	Bind  netip.Addr
+	// Changed is given the records whenever they are new.
+	Changed func([]subjects.Record)
+}
+
+// A Book is a node's copy of the zone.
+type Book struct {
+	cfg Config
+
+	mu      sync.Mutex
+	zone    zone
+	pages   []subjects.NamesPage
+	version atomic.Value // the zone's, once all is written
+}
+
+type zone struct {
+	Version string                     `json:"version"`
+	Records map[string]subjects.Record `json:"records"`
+}
+
+func (b *Book) zoneFile() string { return filepath.Join(b.cfg.Dir, "zone.json") }
+
+// Load reads the book. After an error it is empty, until the master fills it.
+func Load(cfg Config) (*Book, error) {
+	b := &Book{cfg: cfg}
+	if err := disk.ReadJSON(b.zoneFile(), &b.zone); errors.Is(err, fs.ErrNotExist) {
+		return b, nil
+	} else if err != nil {
+		b.zone = zone{}
+		return b, err
+	}
+	return b, b.apply()
+}
+
+// Version identifies the copy.
+func (b *Book) Version() string {
+	version, _ := b.version.Load().(string)
+	return version
+}
+
+// Sync takes a page of a change, and with the last applies them all.
+func (b *Book) Sync(_ context.Context, page subjects.NamesPage) (none subjects.Empty, err error) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if page.Page == 1 {
+		b.pages = nil
+	}
+	if page.Page != len(b.pages)+1 || page.From != "" && page.From != b.Version() {
+		return none, subjects.Errorf(subjects.CodeStale, "that page does not follow from what the node has")
+	}
+	if b.pages = append(b.pages, page); page.Page < page.Pages {
+		return none, nil
+	}
+	if b.zone.Version = page.Version; page.From == "" {
+		b.zone.Records = map[string]subjects.Record{}
+	}
+	for _, page := range b.pages {
+		for _, r := range page.Records {
+			if b.zone.Records[r.Name] = r; len(r.Nodes) == 0 || spec.CheckHostname(r.Name) != nil {
+				delete(b.zone.Records, r.Name)
+			}
+		}
+	}
+	b.pages = nil
+	return none, errors.Join(b.apply(), disk.WriteJSON(b.zoneFile(), b.zone))
+}
+
+func (b *Book) apply() error {
+	b.version.Store("")
+	b.cfg.Changed(slices.Collect(maps.Values(b.zone.Records)))
+	bases, err := filepath.Glob(filepath.Join(escape(b.cfg.Dir), "*", "*.json"))
+	for _, path := range bases {
+		var h hosts
+		if readErr := disk.ReadJSON(path, &h); readErr != nil {
+			err = errors.Join(err, readErr)
+		} else {
+			err = errors.Join(err, b.write(strings.TrimSuffix(path, ".json"), h))
+		}
+	}
+	if err == nil {
+		b.version.Store(b.zone.Version)
+	}
+	return err
+}
+
+var escape = strings.NewReplacer(`\`, `\\`, "*", `\*`, "?", `\?`, "[", `\[`).Replace
+
+// Forget deletes the files of a service that has no instance left.
+func (b *Book) Forget(service string) error {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return os.RemoveAll(filepath.Join(b.cfg.Dir, service))
+}

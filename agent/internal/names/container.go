@@ -1,0 +1,113 @@
+package names
+
+import (
+	"bytes"
+	"cmp"
+	"crypto/sha1"
+	"crypto/sha256"
+	"crypto/x509"
+	"encoding/asn1"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"maps"
+	"net/netip"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/metacircular/mcp/agent/internal/disk"
+	"github.com/metacircular/mcp/subjects/spec"
+)
+
+// CAPath is where a container has the cluster's root.
+const CAPath = "/etc/mcp/ca.pem"
+
+// hosts is what a hosts file has beside the zone.
+type hosts struct {
+	Base    string     `json:"base"`
+	Gateway netip.Addr `json:"gateway"`
+}
+
+// CAFile returns where the node has the cluster's root.
+func (b *Book) CAFile() string { return b.cfg.CAFile }
+
+// Binds returns the mounts that give a component the zone and the cluster's root, but for those that its own volumes cover.
+// With inherit, its hosts file starts as the node's own, as the engine's would.
+func (b *Book) Binds(service string, c spec.Component, gateway netip.Addr, inherit bool) (binds []string, ownHosts bool, err error) {
+	free := func(target string) bool {
+		return !slices.ContainsFunc(c.Mounts(), func(m spec.Mount) bool { return strings.HasPrefix(target+"/", m.Target+"/") })
+	}
+	// Go reads every file in this directory, and OpenSSL one that is named for its subject.
+	for _, target := range []string{CAPath, "/etc/ssl/certs/" + subjectHash(b.cfg.CA) + ".0"} {
+		if free(target) {
+			binds = append(binds, b.cfg.CAFile+":"+target+":ro,z")
+		}
+	}
+	if !free("/etc/hosts") {
+		return binds, false, nil
+	}
+	h := hosts{baseOf(c, gateway, inherit), gateway}
+	path := filepath.Join(b.cfg.Dir, service, fmt.Sprintf("%.8x", sha256.Sum256(fmt.Append(nil, h))))
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if _, err = os.Stat(path + ".json"); err != nil {
+		err = disk.WriteJSON(path+".json", h)
+	}
+	return append(binds, path+":/etc/hosts:ro,z"), true, cmp.Or(err, b.write(path, h))
+}
+
+func baseOf(c spec.Component, gateway netip.Addr, inherit bool) string {
+	var text strings.Builder
+	for _, extra := range c.ExtraHosts {
+		name, ip := spec.SplitExtraHost(extra)
+		fmt.Fprintln(&text, strings.Replace(ip, "host-gateway", gateway.String(), 1), name)
+	}
+	text.WriteString("127.0.0.1 localhost\n::1 localhost ip6-localhost ip6-loopback\n")
+	if inherit {
+		own, _ := os.ReadFile("/etc/hosts") // a node need not have one
+		fmt.Fprintf(&text, "%s\n%s host.containers.internal\n", own, gateway)
+	}
+	return text.String()
+}
+
+// write changes a hosts file in place, since containers have the file itself mounted. It
+// never gets shorter, so that one write changes it all. Load mends it after a power cut.
+func (b *Book) write(path string, h hosts) error {
+	text := bytes.NewBufferString(h.Base + "# The services and nodes of mcp.\n")
+	for _, name := range slices.Sorted(maps.Keys(b.zone.Records)) {
+		r := b.zone.Records[name]
+		if b.cfg.Relay && (len(r.Ports) > 0 || slices.Contains(r.Nodes, b.cfg.Node)) {
+			r.IPs = []netip.Addr{cmp.Or(b.cfg.Bind, h.Gateway)}
+		}
+		for _, ip := range r.IPs {
+			fmt.Fprintln(text, ip, name)
+		}
+	}
+	old, _ := os.ReadFile(path)
+	if text.WriteString(strings.Repeat("\n", max(len(old)-text.Len(), 0))); bytes.Equal(old, text.Bytes()) {
+		return nil
+	}
+	file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE, 0o644)
+	if err != nil {
+		return err
+	}
+	_, err = file.Write(text.Bytes())
+	return errors.Join(err, file.Chmod(0o644), file.Close())
+}
+
+// subjectHash is OpenSSL's: the SHA-1 of the subject's parts, each in lower case as UTF-8.
+func subjectHash(cert *x509.Certificate) string {
+	type part struct {
+		Type  asn1.ObjectIdentifier
+		Value string `asn1:"utf8"`
+	}
+	var der []byte
+	for _, name := range cert.Subject.Names {
+		set, _ := asn1.MarshalWithParams([]part{{name.Type, strings.ToLower(fmt.Sprint(name.Value))}}, "set")
+		der = append(der, set...)
+	}
+	sum := sha1.Sum(der)
+	return fmt.Sprintf("%08x", binary.LittleEndian.Uint32(sum[:]))
+}

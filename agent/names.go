@@ -1,0 +1,40 @@
+package agent
+
+import (
+	"errors"
+	"net/netip"
+	"os"
+	"path/filepath"
+	"slices"
+
+	"github.com/metacircular/mcp/agent/internal/names"
+	"github.com/metacircular/mcp/agent/internal/proxy"
+	"github.com/metacircular/mcp/subjects"
+	"github.com/metacircular/mcp/subjects/spec"
+)
+
+// loadNames reads the node's copy of the zone, and has the proxy follow it.
+func (a *agent) loadNames() (err error) {
+	bind, _ := netip.ParseAddr(a.cfg.Bind)
+	if bind.IsUnspecified() {
+		bind = netip.Addr{}
+	}
+	root := filepath.Join(a.cfg.Dir, caFile)
+	cfg := names.Config{Dir: filepath.Join(a.cfg.Dir, "names"), Node: a.id.Node, CAFile: root, CA: a.id.ca, Relay: len(a.cfg.Addresses) == 0, Bind: bind}
+	cfg.Changed = func(records []subjects.Record) {
+		var relays []proxy.Route
+		var ips []netip.Addr
+		for _, r := range records {
+			ips = append(ips, r.IPs...)
+			for _, port := range r.Ports {
+				if cfg.Relay && a.engine.client != nil && len(r.IPs) > 0 && !slices.Contains(r.Nodes, a.id.Node) {
+					relays = append(relays, proxy.Route{Route: subjects.Route{Hostname: r.Name, Port: port, Mode: spec.ModeL4}, RelayTo: r.Nodes})
+				}
+			}
+		}
+		a.network.SetResolved(ips)
+		a.proxy.Set("names", relays)
+	}
+	a.names, err = names.Load(cfg)
+	return errors.Join(err, os.Chmod(root, 0o644)) // whoever a container runs as reads it
+}

@@ -1,0 +1,125 @@
+package names
+
+import (
+	"context"
+	"crypto/sha256"
+	"encoding/json"
+	"fmt"
+	"maps"
+	"reflect"
+	"slices"
+	"sync"
+
+	"github.com/metacircular/mcp/bus"
+	"github.com/metacircular/mcp/master/internal/fleet"
+	"github.com/metacircular/mcp/master/internal/state"
+	"github.com/metacircular/mcp/subjects"
+)
+
+// keptVersions is how far behind a node can be and still get only the difference.
+const keptVersions = 8
+
+// copies keeps each node's copy of the zone current. Readiness is left out of it:
+// a node's proxy holds or refuses better than a missing name does.
+type copies struct {
+	fleet   *fleet.Fleet
+	state   *state.State
+	sending sync.WaitGroup
+
+	last     *snapshot
+	versions []version // oldest first
+
+	mu   sync.Mutex
+	sent map[string]string // to each node; "" while it is under way
+	// heard is what the node's heartbeat said at that time. A new value is newer than what was sent.
+	heard map[string]string
+}
+
+type version struct {
+	id      string
+	records map[string]subjects.Record
+}
+
+func (c *copies) spread(ctx context.Context, now *snapshot, again func()) {
+	current := c.versionOf(now)
+	pages := map[string][]subjects.NamesPage{} // by the version that they start from
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for _, n := range c.state.Nodes.All() {
+		p := c.fleet.Presence(n.Name)
+		has, told := c.sent[n.Name]
+		if told && has == "" || !p.Connected() {
+			continue
+		}
+		if !told || c.heard[n.Name] != p.Heartbeat.Names {
+			has = p.Heartbeat.Names
+		}
+		if has == current.id {
+			delete(c.sent, n.Name)
+			if has != p.Heartbeat.Names {
+				c.sent[n.Name] = has
+			}
+			continue
+		}
+		if pages[has] == nil {
+			pages[has] = c.change(has, current)
+		}
+		c.sent[n.Name], c.heard[n.Name] = "", p.Heartbeat.Names
+		todo := pages[has]
+		c.sending.Go(func() { c.send(ctx, n.Name, todo, again) })
+	}
+}
+
+// send leaves a failure to the next review, which goes by the node's heartbeat.
+func (c *copies) send(ctx context.Context, node string, pages []subjects.NamesPage, again func()) {
+	var err error
+	for i := 0; i < len(pages) && err == nil; i++ {
+		_, err = fleet.Call(ctx, c.fleet, subjects.NamesSync, node, pages[i])
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if delete(c.sent, node); err == nil {
+		c.sent[node] = pages[0].Version
+		again() // the zone may have changed meanwhile
+	}
+}
+
+func (c *copies) versionOf(now *snapshot) version {
+	if now != c.last {
+		v := version{records: maps.Clone(now.records)}
+		for name, r := range v.records {
+			r.Ready = false
+			v.records[name] = r
+		}
+		data, _ := json.Marshal(v.records)
+		v.id, c.last = fmt.Sprintf("%.8x", sha256.Sum256(data)), now
+		c.versions = append(slices.DeleteFunc(c.versions, func(old version) bool { return old.id == v.id }), v)
+		c.versions = c.versions[max(len(c.versions)-keptVersions, 0):]
+	}
+	return c.versions[len(c.versions)-1]
+}
+
+func (c *copies) change(from string, to version) (pages []subjects.NamesPage) {
+	var old version
+	if i := slices.IndexFunc(c.versions, func(v version) bool { return v.id == from }); i >= 0 {
+		old = c.versions[i]
+	}
+	var changed []subjects.Record
+	for name, r := range to.records {
+		if !reflect.DeepEqual(r, old.records[name]) {
+			changed = append(changed, r)
+		}
+	}
+	for name := range old.records {
+		if _, stays := to.records[name]; !stays {
+			changed = append(changed, subjects.Record{Name: name})
+		}
+	}
+	for _, records := range bus.Pages(changed) {
+		pages = append(pages, subjects.NamesPage{From: old.id, Version: to.id, Page: len(pages) + 1, Records: records})
+	}
+	for i := range pages {
+		pages[i].Pages = len(pages)
+	}
+	return pages
+}

@@ -1,0 +1,152 @@
+// Package names keeps the internal zone, and checks public hostnames. The zone
+// is derived from the store and from what nodes report, and is never stored. DNS
+// answers, the nodes' copies and an MCNS server all follow it.
+package names
+
+import (
+	"context"
+	"log/slog"
+	"maps"
+	"reflect"
+	"slices"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/metacircular/mcp/bus"
+	"github.com/metacircular/mcp/master/internal/fleet"
+	"github.com/metacircular/mcp/master/internal/state"
+	"github.com/metacircular/mcp/subjects"
+)
+
+const (
+	// reviewInterval makes up for a change that gave no notice, and gap joins changes that come close together.
+	reviewInterval, gap = 5 * time.Second, 20 * time.Millisecond
+	ttl                 = 5
+)
+
+// Config is the names' part of the master's configuration.
+type Config struct {
+	Zone string
+	// Listen is the DNS server's IP:PORT; empty for none.
+	Listen string
+	// Masters are the master's own addresses.
+	Masters []string
+	// Resolvers are IP:PORT; empty for the machine's own.
+	Resolvers []string
+	// Check has each deploy look its public hostnames up.
+	Check bool
+	MCNS  MCNS
+}
+
+// A Zone is the names of one cluster.
+type Zone struct {
+	cfg   Config
+	state *state.State
+	fleet *fleet.Fleet
+	log   *slog.Logger
+	hosts *hosts
+	mcns  *mirror
+
+	deriving sync.Mutex
+	current  atomic.Pointer[snapshot]
+	settled  chan struct{} // closed once the nodes have had time to report
+	wake     chan struct{}
+}
+
+// A snapshot is the zone at one moment. It never changes.
+type snapshot struct {
+	serial  uint32
+	records map[string]subjects.Record
+	// parents are the names that exist only because others are under them.
+	parents map[string]bool
+}
+
+// Start serves the zone until stop.
+func Start(cfg Config, st *state.State, f *fleet.Fleet, log *slog.Logger) (z *Zone, stop func(), err error) {
+	z = &Zone{cfg: cfg, state: st, fleet: f, log: log, settled: make(chan struct{}), wake: make(chan struct{}, 1)}
+	z.hosts = &hosts{resolver: resolverOf(cfg.Resolvers), changed: z.poke, known: map[string]*host{}}
+	z.current.Store(new(snapshot))
+	if z.mcns, err = newMirror(cfg, st, log); err != nil {
+		return nil, nil, err
+	}
+	ctx, cancel := context.WithCancel(context.Background())
+	var tasks sync.WaitGroup
+	if err := z.serveDNS(ctx, &tasks); err != nil {
+		cancel()
+		return nil, nil, err
+	}
+	f.OnChange(z.poke)
+	tasks.Go(func() { z.run(ctx) })
+	return z, func() {
+		cancel()
+		tasks.Wait()
+		z.hosts.lookups.Wait()
+	}, nil
+}
+
+func (z *Zone) poke() {
+	select {
+	case z.wake <- struct{}{}:
+	default:
+	}
+}
+
+func (z *Zone) run(ctx context.Context) {
+	z.fleet.Settled(ctx)
+	z.derive()
+	z.hosts.await(ctx)
+	z.derive()
+	close(z.settled)
+	copies := &copies{fleet: z.fleet, state: z.state, sent: map[string]string{}, heard: map[string]string{}}
+	defer copies.sending.Wait()
+	var mirroring sync.WaitGroup
+	defer mirroring.Wait()
+	if z.mcns != nil {
+		mirroring.Go(func() { z.mcns.run(ctx, z.current.Load) })
+	}
+	for ok := true; ok; ok = bus.Sleep(ctx, gap) {
+		copies.spread(ctx, z.derive(), z.poke)
+		select {
+		case <-ctx.Done():
+		case <-z.wake:
+		case <-time.After(reviewInterval):
+		}
+	}
+}
+
+// List lists the zone.
+func (z *Zone) List(ctx context.Context, req subjects.PageRequest) (subjects.Page[subjects.Record], error) {
+	z.fleet.Settled(ctx)
+	return bus.PageOf(slices.Collect(maps.Values(z.derive().records)), func(r subjects.Record) string { return r.Name }, req), nil
+}
+
+// Publish brings the zone up to date after a change to a service, and has MCNS follow.
+func (z *Zone) Publish(ctx context.Context, service string) error {
+	z.derive()
+	if z.poke(); z.mcns == nil {
+		return nil
+	}
+	return z.mcns.publish(ctx, z.current.Load, service)
+}
+
+func (z *Zone) derive() *snapshot {
+	z.deriving.Lock()
+	defer z.deriving.Unlock()
+	old, records := z.current.Load(), z.records()
+	if reflect.DeepEqual(records, old.records) {
+		return old
+	}
+	now := &snapshot{serial: max(old.serial+1, uint32(time.Now().Unix())), records: records, parents: map[string]bool{}}
+	for name := range records {
+		for name != z.cfg.Zone {
+			_, name, _ = strings.Cut(name, ".")
+			now.parents[name] = true
+		}
+	}
+	if z.current.Store(now); z.mcns != nil {
+		z.mcns.poke()
+	}
+	return now
+}
