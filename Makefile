@@ -8,7 +8,7 @@ NATS_VERSION = v0.5.0
 LINT         = $(TOOLS)/golangci-lint-$(LINT_VERSION)/golangci-lint
 NATS         = $(TOOLS)/nats-$(NATS_VERSION)/nats
 
-.PHONY: build demo test lint clean
+.PHONY: build demo test chaos lint clean
 
 build:
 	$(BUILD) -o bin/ ./cmd/...
@@ -20,6 +20,11 @@ demo: build
 # TEST narrows a run, as in: make test TEST='-run Deploy ./contrib/...'
 test: $(NATS)
 	@PATH="$(dir $(NATS)):$$PATH" contrib/test.sh $(TOOLS) $(or $(TEST),./...)
+
+SEED   ?= $(shell date +%s)
+FAULTS ?= 100
+chaos:
+	contrib/test.sh $(TOOLS) -race=false -timeout 0 -v ./contrib/chaos -seed $(SEED) -faults $(FAULTS)
 
 lint: $(LINT)
 	@unformatted=$$(gofmt -l $$(go list -f '{{.Dir}}' ./...)); [ -z "$$unformatted" ] || { echo "needs gofmt:" $$unformatted; exit 1; }

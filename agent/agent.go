@@ -10,7 +10,9 @@ import (
 	"net"
 	"net/netip"
 	"path/filepath"
+	"slices"
 	"sync"
+	"sync/atomic"
 
 	"github.com/metacircular/mcp/agent/internal/names"
 	"github.com/metacircular/mcp/agent/internal/runtime/engine"
@@ -75,6 +77,7 @@ type agent struct {
 	routes   *edge.Routes
 	pulse    *pulse
 	syncer   syncer
+	stopping atomic.Bool
 }
 
 // Run runs the node until ctx ends. Its instances go on running after that.
@@ -101,7 +104,9 @@ func Run(ctx context.Context, cfg Config) error {
 	defer listener.Close()
 
 	a := &agent{cfg: cfg, id: id, events: outbox.New(id.Node, cfg.Log), pulse: newPulse()}
-	a.leaf, err = bus.StartLeaf(bus.LeafConfig{Node: id.Node, Addresses: cfg.Masters, TLS: bus.MasterTLS(id.ca),
+	toMaster := bus.MasterTLS(id.ca)
+	toMaster.GetClientCertificate = func(*tls.CertificateRequestInfo) (*tls.Certificate, error) { return a.certs.Identity(), nil }
+	a.leaf, err = bus.StartLeaf(bus.LeafConfig{Node: id.Node, Addresses: a.masters, TLS: toMaster,
 		Credentials: filepath.Join(cfg.Dir, credentialsFile), Log: cfg.Log})
 	if err != nil {
 		return err
@@ -135,12 +140,23 @@ func Run(ctx context.Context, cfg Config) error {
 	}
 
 	var tasks sync.WaitGroup
-	tasks.Go(func() { a.leaf.Link(ctx, a.session) })
+	linked, unlink := context.WithCancel(context.WithoutCancel(ctx))
+	tasks.Go(func() { a.leaf.Link(linked, a.session) })
+	tasks.Go(func() {
+		<-ctx.Done()
+		a.farewell(linked)
+		unlink()
+	})
 	tasks.Go(func() { a.events.Run(ctx, a.leaf.Conn) })
 	tasks.Go(func() { a.certs.Run(ctx) })
 	tasks.Go(func() { a.review(ctx) })
 	tasks.Wait()
 	return nil
+}
+
+// masters returns the configured addresses, and then those of the other masters.
+func (a *agent) masters() []string {
+	return bus.Addresses("", slices.Concat(a.cfg.Masters, a.network.Fleet().Masters)...)
 }
 
 // load brings up the assignment on disk. What cannot be read is reported, and the rest runs.

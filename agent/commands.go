@@ -29,6 +29,9 @@ func (a *agent) commands() *bus.Mux {
 	bus.Handle(mux, subjects.ServicePurge, a.services.Purge)
 	bus.Handle(mux, subjects.VolumeFile, a.services.File)
 	bus.Handle(mux, subjects.ContainerDescribe, a.services.Describe)
+	bus.Handle(mux, subjects.NodeReach, func(ctx context.Context, req subjects.NodeRequest) (subjects.Reached, error) {
+		return subjects.Reached{Reached: a.network.Reaches(ctx, req.Name)}, nil
+	})
 	bus.Handle(mux, subjects.NamesSync, a.names.Sync)
 	bus.Handle(mux, subjects.ACMEChallenge, a.certs.SetChallenge)
 	bus.Handle(mux, subjects.NodeCerts, paged(a.certs.List, func(c subjects.Certificate) string { return c.Name }))

@@ -5,6 +5,7 @@ import (
 	"context"
 	"crypto/rand"
 	"encoding/json"
+	"fmt"
 	"net"
 	goruntime "runtime"
 	"strconv"
@@ -65,6 +66,15 @@ func (a *agent) session(ctx context.Context, via string) {
 	}
 }
 
+// farewell tells the master that the silence to come may be only a restart.
+func (a *agent) farewell(ctx context.Context) {
+	const lastWord = 50 * time.Millisecond // for the leaf to pass it on
+	a.stopping.Store(true)
+	data, _ := json.Marshal(a.heartbeat(ctx))
+	_ = a.leaf.Conn.Publish(subjects.HeartbeatSubject(a.id.Node), data) // without it, its services move sooner
+	bus.Sleep(ctx, lastWord)
+}
+
 func (a *agent) register(link context.Context, via string) bool {
 	ctx, cancel := context.WithTimeout(link, registerTimeout)
 	defer cancel()
@@ -97,7 +107,7 @@ func (a *agent) tunnelAddresses(ctx context.Context, via string) (addresses []st
 
 // heartbeat leaves a figure at zero if the machine does not give it.
 func (a *agent) heartbeat(ctx context.Context) subjects.Heartbeat {
-	beat := subjects.Heartbeat{Observed: a.pulse.boot + "-" + strconv.FormatUint(a.pulse.count.Load(), 10), Problem: a.engine.problem()}
+	beat := subjects.Heartbeat{Observed: a.pulse.boot + "-" + strconv.FormatUint(a.pulse.count.Load(), 10), Problem: a.engine.problem(), Stopping: a.stopping.Load()}
 	beat.Generation, beat.Fallbacks, beat.Names = a.routes.Generation(), a.network.Fallbacks(), a.names.Version()
 	for _, o := range a.services.List() {
 		beat.Containers += o.Running()
@@ -117,7 +127,12 @@ func (a *agent) heartbeat(ctx context.Context) subjects.Heartbeat {
 }
 
 func (a *agent) review(ctx context.Context) {
-	for ok := true; ok; ok = bus.Sleep(ctx, reviewInterval) {
+	for ok, low := true, false; ok; ok = bus.Sleep(ctx, reviewInterval) {
+		usage := a.heartbeat(ctx).Usage
+		if usage.DiskLow() && !low {
+			a.events.Emit(subjects.Event{Kind: subjects.EventDiskLow, Severity: subjects.SeverityError, Message: fmt.Sprintf("the disk of %s has %d MiB free", a.id.Node, usage.DiskFree>>20)})
+		}
+		low = usage.DiskLow()
 		a.engine.check(ctx)
 		a.routes.Retry()
 		a.proxy.Port(spec.HTTPSPort)

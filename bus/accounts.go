@@ -1,7 +1,7 @@
 package bus
 
 import (
-	"encoding/json"
+	"cmp"
 	"fmt"
 	"math"
 	"time"
@@ -16,7 +16,6 @@ import (
 // into the control account through an import replaces the reply subject.
 
 const (
-	claimsTimeout = 5 * time.Second
 	// maxNodeLinks leaves room for dead links that the hub has not noticed yet.
 	maxNodeLinks = 8
 	maxJoinConns = 4
@@ -44,6 +43,9 @@ func (h *Hub) controlClaims() *jwt.AccountClaims {
 	claims.Name = "control"
 	claims.Limits.JetStreamLimits = jwt.JetStreamLimits{MemoryStorage: jwt.NoLimit, DiskStorage: jwt.NoLimit, Streams: jwt.NoLimit, Consumer: jwt.NoLimit}
 	claims.Limits.LeafNodeConn = 0
+	for key := range h.removed {
+		claims.RevokeAt(key, time.Unix(forEver, 0))
+	}
 	for _, subject := range toNode("*") {
 		claims.Exports.Add(&jwt.Export{Subject: jwt.Subject(subject), Type: jwt.Stream})
 	}
@@ -60,7 +62,7 @@ func (h *Hub) AdmitNode(node, account string) error {
 	claims.Limits.LeafNodeConn = maxNodeLinks
 	h.addImports(claims, jwt.Stream, toNode(node)...)
 	h.addImports(claims, jwt.Service, fromNode(node)...)
-	return h.update(claims)
+	return h.admit(claims)
 }
 
 // AdmitToken opens an account that can ask to join as one node, until it expires.
@@ -70,7 +72,7 @@ func (h *Hub) AdmitToken(node, account string, expires time.Time) error {
 	claims.Expires = expires.Unix()
 	claims.Limits.Conn, claims.Limits.LeafNodeConn = maxJoinConns, 0
 	h.addImports(claims, jwt.Service, subjects.Join.Subject(node))
-	return h.update(claims)
+	return h.admit(claims)
 }
 
 // Revoke closes an account's connections and refuses new ones.
@@ -79,16 +81,21 @@ func (h *Hub) Revoke(account string) error {
 	claims.Name = "revoked"
 	claims.Limits.Conn, claims.Limits.LeafNodeConn = 0, 0
 	claims.RevokeAt(jwt.All, time.Unix(forEver, 0))
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	h.revoked[account] = true
 	return h.update(claims)
 }
 
-// RevokeUsers sets the user keys that are refused, and closes their connections.
-func (h *Hub) RevokeUsers(keys []string) error {
-	claims := h.controlClaims()
-	for _, key := range keys {
-		claims.RevokeAt(key, time.Unix(forEver, 0))
+// RevokeUser closes the connections of a user's key, and refuses new ones.
+func (h *Hub) RevokeUser(key string) error {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if h.removed[key] {
+		return nil
 	}
-	return h.update(claims)
+	h.removed[key] = true
+	return h.update(h.controlClaims())
 }
 
 func (h *Hub) addImports(claims *jwt.AccountClaims, kind jwt.ExportType, names ...string) {
@@ -97,21 +104,27 @@ func (h *Hub) addImports(claims *jwt.AccountClaims, kind jwt.ExportType, names .
 	}
 }
 
+func (h *Hub) admit(claims *jwt.AccountClaims) error {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if h.admitted[claims.Subject] || h.revoked[claims.Subject] {
+		return nil
+	}
+	h.admitted[claims.Subject] = true
+	return h.update(claims)
+}
+
+// update changes this hub alone. Each master derives its accounts from the store, so that none can spread an old one.
 func (h *Hub) update(claims *jwt.AccountClaims) error {
+	_, unknown := h.accounts.Fetch(claims.Subject)
 	token, err := sign(claims, h.keys.Operator)
-	if err != nil {
+	if err := cmp.Or(err, h.accounts.Store(claims.Subject, token)); err != nil || unknown != nil {
 		return err
 	}
-	msg, err := h.system.Request("$SYS.REQ.CLAIMS.UPDATE", []byte(token), claimsTimeout)
+	account, err := h.server.LookupAccount(claims.Subject)
 	if err != nil {
 		return fmt.Errorf("update the bus account of %s: %w", claims.Name, err)
 	}
-	var reply struct{ Error *struct{ Description string } }
-	if err := json.Unmarshal(msg.Data, &reply); err != nil {
-		return err
-	}
-	if reply.Error != nil {
-		return fmt.Errorf("update the bus account of %s: %s", claims.Name, reply.Error.Description)
-	}
+	h.server.UpdateAccountClaims(account, claims)
 	return nil
 }

@@ -2,11 +2,12 @@ package bus
 
 import (
 	"crypto/tls"
+	"crypto/x509"
 	"errors"
 	"fmt"
 	"log/slog"
 	"net"
-	"path/filepath"
+	"net/url"
 	"strconv"
 	"sync"
 	"time"
@@ -14,18 +15,24 @@ import (
 	"github.com/nats-io/jwt/v2"
 	"github.com/nats-io/nats-server/v2/server"
 	"github.com/nats-io/nats.go"
-	"github.com/nats-io/nkeys"
 )
 
 // HubConfig configures the master's NATS server.
 type HubConfig struct {
-	// Dir holds JetStream's store and the accounts.
+	// Dir holds JetStream's store.
 	Dir string
-	// Addr and LeafAddr are IP:PORT; so is WebsocketAddr, if it is set.
+	// Addr and LeafAddr are IP:PORT; so is WebsocketAddr, if it is set. With no Addr it listens nowhere.
 	Addr, LeafAddr, WebsocketAddr string
 	Keys                          Keys
 	Certificate                   func() (*tls.Certificate, error)
-	Log                           *slog.Logger
+	CA                            *x509.Certificate
+	// Member numbers one of three hubs, which takes its Peers at RouteAddr. It is 0 for a lone one.
+	Member    int
+	RouteAddr string
+	Peers     []string
+	// OnNode is shown the certificate of a node that is about to link. Nothing proves yet that the node has its key.
+	OnNode func(*x509.Certificate)
+	Log    *slog.Logger
 }
 
 // A Hub is the NATS server that every node and user connects to. It completes
@@ -38,14 +45,22 @@ type Hub struct {
 	keys    Keys
 	control string
 	server  *server.Server
-	system  *nats.Conn
 	open    func()
+
+	accounts server.MemAccResolver
+	mu       sync.Mutex // held through a change to the accounts
+	admitted map[string]bool
+	// revoked has accounts, and removed has users' keys. Neither ever comes back.
+	revoked, removed map[string]bool
 }
+
+// HubName returns the NATS name of a member. No node's name has a '_'.
+func HubName(member int) string { return "master_" + strconv.Itoa(max(member, 1)) }
 
 // StartHub starts a hub.
 func StartHub(cfg HubConfig) (_ *Hub, err error) {
 	opened := make(chan struct{})
-	h := &Hub{keys: cfg.Keys, open: sync.OnceFunc(func() { close(opened) })}
+	h := &Hub{keys: cfg.Keys, admitted: map[string]bool{}, revoked: map[string]bool{}, removed: map[string]bool{}, open: sync.OnceFunc(func() { close(opened) })}
 	opts, err := hubOptions(cfg, &tls.Config{
 		MinVersion: tls.VersionTLS13,
 		GetCertificate: func(*tls.ClientHelloInfo) (*tls.Certificate, error) {
@@ -56,14 +71,15 @@ func StartHub(cfg HubConfig) (_ *Hub, err error) {
 	if err != nil {
 		return nil, err
 	}
-	if err := h.trust(opts, filepath.Join(cfg.Dir, "accounts")); err != nil {
+	if err := h.trust(opts); err != nil {
 		return nil, fmt.Errorf("set up the bus accounts: %w", err)
 	}
 	if h.server, err = startServer(opts, cfg.Log); err != nil {
 		return nil, err
 	}
-	if h.system, err = h.connect(cfg.Keys.System, cfg.Log); err == nil {
-		h.Conn, err = h.connect(cfg.Keys.Control, cfg.Log)
+	credentials, err := cfg.Keys.asMaster()
+	if err == nil {
+		h.Conn, err = connectInProcess(h.server, cfg.Log, credentials)
 	}
 	if err != nil {
 		h.Close()
@@ -75,19 +91,36 @@ func StartHub(cfg HubConfig) (_ *Hub, err error) {
 // Open lets users and nodes in.
 func (h *Hub) Open() { h.open() }
 
+// Leads reports whether this hub has the leader of a stream.
+func (h *Hub) Leads(stream string) bool { return h.server.JetStreamIsStreamLeader(h.control, stream) }
+
+// Stores reports whether JetStream is on. NATS turns it off when the disk is full.
+func (h *Hub) Stores() bool { return h.server.JetStreamEnabled() }
+
 // Close stops the hub.
 func (h *Hub) Close() {
 	h.Conn.Close()
-	h.system.Close()
 	h.server.Shutdown()
 	h.open()
 	h.server.WaitForShutdown()
 }
 
 func hubOptions(cfg HubConfig, config *tls.Config) (*server.Options, error) {
-	opts := baseOptions("master")
+	opts := baseOptions(HubName(cfg.Member))
 	opts.JetStream, opts.StoreDir, opts.SyncAlways = true, cfg.Dir, true
+	// Else NATS takes the disk's free space at its start for a limit, and refuses to start under the events' own.
+	if opts.JetStreamMaxStore = 1 << 50; cfg.Addr == "" {
+		opts.DontListen = true
+		return opts, nil
+	}
 	opts.TLSConfig, opts.TLSTimeout, opts.AuthTimeout = config, handshakeSeconds, handshakeSeconds
+	config = config.Clone()
+	config.ClientAuth, config.VerifyConnection = tls.RequestClientCert, func(cs tls.ConnectionState) error {
+		if len(cs.PeerCertificates) > 0 && cs.PeerCertificates[0].CheckSignatureFrom(cfg.CA) == nil {
+			cfg.OnNode(cs.PeerCertificates[0])
+		}
+		return nil
+	}
 	leaf := &opts.LeafNode
 	leaf.TLSConfig, leaf.TLSTimeout, leaf.AuthTimeout = config, handshakeSeconds, handshakeSeconds
 	leaf.TLSHandshakeFirst, leaf.NoAdvertise, leaf.IsolateLeafnodeInterest = true, true, true
@@ -98,7 +131,24 @@ func hubOptions(cfg HubConfig, config *tls.Config) (*server.Options, error) {
 		opts.Websocket.HandshakeTimeout = handshakeSeconds * time.Second
 		err = errors.Join(err, splitAddr(cfg.WebsocketAddr, &opts.Websocket.Host, &opts.Websocket.Port))
 	}
+	if cfg.Member != 0 {
+		err = errors.Join(err, clusterOptions(cfg, opts))
+	}
 	return opts, err
+}
+
+// clusterOptions joins hubs by mutual TLS, in which each shows a master's certificate.
+func clusterOptions(cfg HubConfig, opts *server.Options) error {
+	c := &opts.Cluster
+	c.Name, c.PingInterval, c.MaxPingsOut, c.NoAdvertise = "mcp", time.Second, 3, true
+	c.TLSConfig, c.TLSTimeout, c.AuthTimeout, c.Compression.Mode = MasterTLS(cfg.CA), handshakeSeconds, handshakeSeconds, server.CompressionOff
+	c.TLSConfig.ClientAuth, c.TLSConfig.SessionTicketsDisabled = tls.RequireAnyClientCert, true
+	c.TLSConfig.GetCertificate = func(*tls.ClientHelloInfo) (*tls.Certificate, error) { return cfg.Certificate() }
+	c.TLSConfig.GetClientCertificate = func(*tls.CertificateRequestInfo) (*tls.Certificate, error) { return cfg.Certificate() }
+	for _, peer := range cfg.Peers {
+		opts.Routes = append(opts.Routes, &url.URL{Scheme: "nats-route", Host: peer})
+	}
+	return splitAddr(cfg.RouteAddr, &c.Host, &c.Port)
 }
 
 func splitAddr(addr string, host *string, port *int) (err error) {
@@ -113,7 +163,7 @@ func splitAddr(addr string, host *string, port *int) (err error) {
 }
 
 // trust makes the server accept the accounts that the cluster's operator key signs.
-func (h *Hub) trust(opts *server.Options, dir string) error {
+func (h *Hub) trust(opts *server.Options) error {
 	operatorKey, err1 := publicKey(h.keys.Operator)
 	system, err2 := publicKey(h.keys.System)
 	control, err3 := publicKey(h.keys.Control)
@@ -123,31 +173,15 @@ func (h *Hub) trust(opts *server.Options, dir string) error {
 	h.control = control
 	operator := jwt.NewOperatorClaims(operatorKey)
 	operator.SystemAccount = system
-	resolver, err := server.NewDirAccResolver(dir, 0, 0, server.NoDelete)
-	if err != nil {
-		return err
-	}
-	opts.TrustedOperators, opts.SystemAccount, opts.AccountResolver = []*jwt.OperatorClaims{operator}, system, resolver
+	opts.TrustedOperators, opts.SystemAccount, opts.AccountResolver = []*jwt.OperatorClaims{operator}, system, &h.accounts
 	for _, claims := range []*jwt.AccountClaims{jwt.NewAccountClaims(system), h.controlClaims()} {
 		token, err := sign(claims, h.keys.Operator)
 		if err == nil {
-			err = resolver.SaveAcc(claims.Subject, token)
+			err = h.accounts.Store(claims.Subject, token)
 		}
 		if err != nil {
 			return err
 		}
 	}
 	return nil
-}
-
-func (h *Hub) connect(accountSeed string, log *slog.Logger) (*nats.Conn, error) {
-	account, err := nkeys.FromSeed([]byte(accountSeed))
-	if err != nil {
-		return nil, err
-	}
-	credentials, err := ephemeralUser(account, "master")
-	if err != nil {
-		return nil, err
-	}
-	return connectInProcess(h.server, log, credentials)
 }

@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"net/url"
+	"strconv"
 	"strings"
 )
 
@@ -30,6 +31,29 @@ const identityScheme = "mcp"
 // URI returns the identity as it stands in a certificate.
 func (id Identity) URI() *url.URL {
 	return &url.URL{Scheme: identityScheme, Host: id.Kind, Path: "/" + id.Name}
+}
+
+// A Standing is what a node's certificate says beside its name, so that a master which has lost its record can make it again.
+type Standing struct {
+	Account, Role string
+	Edge          bool
+}
+
+// URI returns the standing as it stands in a certificate.
+func (s Standing) URI() *url.URL {
+	return &url.URL{Scheme: standingScheme, Host: s.Role, Path: "/" + s.Account, RawQuery: "edge=" + strconv.FormatBool(s.Edge)}
+}
+
+const standingScheme = "mcp-standing"
+
+// StandingOf returns a certificate's standing, which is zero for any but a node's.
+func StandingOf(cert *x509.Certificate) Standing {
+	for _, uri := range cert.URIs {
+		if uri.Scheme == standingScheme {
+			return Standing{Account: strings.TrimPrefix(uri.Path, "/"), Role: uri.Host, Edge: uri.Query().Get("edge") == "true"}
+		}
+	}
+	return Standing{}
 }
 
 // IdentityOf returns a certificate's identity, which is zero for a route's.

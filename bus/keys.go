@@ -1,9 +1,12 @@
 package bus
 
 import (
+	"context"
+	"crypto/x509"
 	"errors"
 
 	"github.com/nats-io/jwt/v2"
+	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nkeys"
 
 	"github.com/metacircular/mcp/subjects"
@@ -80,4 +83,21 @@ func publicKey(seed string) (string, error) {
 		return "", err
 	}
 	return pair.PublicKey()
+}
+
+func (k Keys) asMaster() (nats.Option, error) {
+	account, err := nkeys.FromSeed([]byte(k.Control))
+	if err != nil {
+		return nil, err
+	}
+	return ephemeralUser(account, subjects.Master)
+}
+
+// DialAsMaster connects to a hub with the master's own rights.
+func (k Keys) DialAsMaster(ctx context.Context, address string, ca *x509.Certificate) (*nats.Conn, error) {
+	credentials, err := k.asMaster()
+	if err != nil {
+		return nil, err
+	}
+	return Dial(ctx, []string{address}, MasterTLS(ca), credentials)
 }

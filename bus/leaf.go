@@ -33,7 +33,7 @@ var errNotAccepted = errors.New("the master answered but did not accept this nod
 type LeafConfig struct {
 	Node string
 	// Addresses are the hub's, best first: HOST:PORT or wss://HOST:PORT.
-	Addresses []string
+	Addresses func() []string
 	TLS       *tls.Config
 	// Credentials is the path of a NATS creds file.
 	Credentials string
@@ -78,7 +78,7 @@ func (l *Leaf) Close() {
 func (l *Leaf) Link(ctx context.Context, session func(ctx context.Context, address string)) {
 	lastErr := ""
 	for ctx.Err() == nil {
-		_, address, err := First(ctx, l.cfg.Addresses, l.connect)
+		_, address, err := First(ctx, l.cfg.Addresses(), l.connect)
 		if err != nil {
 			if err.Error() != lastErr && ctx.Err() == nil {
 				l.cfg.Log.Warn("no link to the master; still trying", "err", err)
@@ -128,7 +128,8 @@ func (l *Leaf) hold(ctx context.Context, address string, session func(context.Co
 	var tasks sync.WaitGroup
 	tasks.Go(func() { session(ctx, address) })
 	tasks.Go(func() {
-		better := l.cfg.Addresses[:slices.Index(l.cfg.Addresses, address)]
+		all := l.cfg.Addresses()
+		better := all[:max(slices.Index(all, address), 0)]
 		for len(better) > 0 && Sleep(ctx, betterInterval) {
 			if _, _, err := First(ctx, better, l.probe); err == nil {
 				cancel()

@@ -27,6 +27,9 @@ const (
 	silenceLimit = 8 * time.Second
 )
 
+// ErrNobody is wrapped by the error of a request that nobody got.
+var ErrNobody = errors.New("it is not connected")
+
 type stepsKey struct{}
 
 // OnStep returns a context whose requests pass the steps that they report to fn.
@@ -59,6 +62,8 @@ func Request[Req, Rep any](ctx context.Context, nc *nats.Conn, call subjects.Cal
 	data, err := exchange(ctx, nc, msg)
 	if errors.Is(err, nats.ErrMaxPayload) {
 		return rep, subjects.Errorf(subjects.CodeInvalid, "the %s request is larger than a message can be", call.Verb)
+	} else if errors.Is(err, ErrNobody) {
+		return rep, fmt.Errorf("%w: %w", subjects.Errorf(subjects.CodeUnreachable, "%s did not answer %s", peer, call.Verb), err)
 	} else if err != nil {
 		return rep, subjects.Errorf(subjects.CodeUnreachable, "%s did not answer %s: %v", peer, call.Verb, err)
 	}
@@ -109,7 +114,7 @@ func next(ctx context.Context, sub *nats.Subscription) (*nats.Msg, error) {
 	case wait.Err() != nil:
 		return nil, fmt.Errorf("silent for %v", silenceLimit)
 	case errors.Is(err, nats.ErrNoResponders):
-		return nil, errors.New("it is not connected")
+		return nil, ErrNobody
 	}
 	return nil, errors.New("the connection was lost")
 }

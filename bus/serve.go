@@ -51,12 +51,12 @@ func Handle[Req, Rep any](m *Mux, call subjects.Call[Req, Rep], handler func(con
 }
 
 // Serve answers for one user or node, or for all with "*", until stop, which
-// cancels the handlers and waits for them.
+// cancels the handlers and waits for them. Of two that serve, only one gets each call.
 func (m *Mux) Serve(nc *nats.Conn, who string) (stop func(), err error) {
 	ctx, cancel := context.WithCancel(context.Background())
 	var running sync.WaitGroup
 	slots := make(chan struct{}, maxHandlers)
-	sub, err := nc.Subscribe(string(m.scope)+"."+who+".>", func(msg *nats.Msg) {
+	sub, err := nc.QueueSubscribe(string(m.scope)+"."+who+".>", "mcp", func(msg *nats.Msg) {
 		slots <- struct{}{}
 		running.Go(func() {
 			defer func() { <-slots }()
@@ -97,11 +97,16 @@ func Caller(ctx context.Context) string {
 
 // Report sends a step to the caller of the request being handled, if it asked.
 func Report(ctx context.Context, step subjects.Step) {
-	if s, ok := ctx.Value(servedKey{}).(served); ok {
+	if s, ok := ctx.Value(servedKey{}).(served); ok && ctx.Value(quietKey{}) == nil {
 		data, _ := json.Marshal(step)
 		s.progress(data)
 	}
 }
+
+type quietKey struct{}
+
+// Quietly returns a context whose steps are not reported.
+func Quietly(ctx context.Context) context.Context { return context.WithValue(ctx, quietKey{}, true) }
 
 func (s served) progress(data []byte) {
 	if s.msg.Header.Get(subjects.HeaderProgress) != "" {

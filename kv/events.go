@@ -1,6 +1,7 @@
 package kv
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -26,11 +27,13 @@ var eventStreamConfig = jetstream.StreamConfig{
 // Publish stores an event.
 func (s *Store) Publish(ctx context.Context, e subjects.Event) error {
 	data, err := json.Marshal(e)
-	if err != nil {
+	if err := cmp.Or(err, context.Cause(s.ctx)); err != nil {
 		return err
 	}
-	_, err = s.js.Publish(ctx, subjects.EventSubject(e.Source, e.Kind), data, jetstream.WithMsgID(e.ID))
-	return err
+	return persist(ctx, func(ctx context.Context) error {
+		_, err := s.js.Publish(ctx, subjects.EventSubject(e.Source, e.Kind), data, jetstream.WithMsgID(e.ID))
+		return err
+	})
 }
 
 // Recent returns, oldest first, the last n events that match among the last searched.

@@ -1,6 +1,7 @@
 package kv
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"strings"
@@ -30,30 +31,34 @@ func connect(t *testing.T) *nats.Conn {
 	return nc
 }
 
-func TestWriterThatIsBehindFailsAndCatchesUp(t *testing.T) {
-	s := must(Open(t.Context(), connect(t)))
-	load := func() *Table[int] { return must(Load[int](t.Context(), s, "numbers", ">")) }
-	ahead, behind := load(), load()
-	if err := errors.Join(ahead.Put("a", 1), ahead.Put("gone", 2), ahead.Delete("gone")); err != nil {
+func TestReplacedWriterIsFenced(t *testing.T) {
+	nc := connect(t)
+	load := func() (*Store, *Table[int]) {
+		s := must(Open(t.Context(), nc, Options{}))
+		return s, must(Load[int](t.Context(), s, "numbers", ">"))
+	}
+	store, old := load()
+	if err := errors.Join(old.Put("a", 1), old.Put("gone", 2), old.Delete("gone")); err != nil {
 		t.Fatal(err)
 	}
-	add := func(n *int) error { *n += 10; return nil }
-	if behind.Update("a", add) == nil {
-		t.Fatal("a write over an unseen value succeeded")
+	_, successor := load()
+	if old.Put("untouched", 5) == nil || !errors.Is(context.Cause(store.Context()), ErrReplaced) {
+		t.Fatal("the writer that was replaced goes on")
 	}
-	if err := errors.Join(behind.Update("a", add), behind.Put("gone", 3)); err != nil {
+	if err := successor.Update("a", func(n *int) error { *n += 10; return nil }); err != nil {
 		t.Fatal(err)
 	}
-	if got := fmt.Sprint(load().All()); got != "[11 3]" {
-		t.Errorf("the bucket holds %s", got)
+	if _, last := load(); fmt.Sprint(last.All()) != "[11]" {
+		t.Errorf("the bucket holds %v", last.All())
 	}
 }
 
 func TestNewerStoreIsRefused(t *testing.T) {
 	nc := connect(t)
-	meta := must(must(Open(t.Context(), nc)).bucket(t.Context(), metaBucket))
-	must(meta.PutString(t.Context(), formatKey, "99"))
-	if _, err := Open(t.Context(), nc); err == nil || !strings.Contains(err.Error(), "format 99") {
+	if err := must(must(Open(t.Context(), nc, Options{})).bucket(t.Context(), metaBucket)).write(formatKey, []byte("99")); err != nil {
+		t.Fatal(err)
+	}
+	if _, err := Open(t.Context(), nc, Options{}); err == nil || !strings.Contains(err.Error(), "format 99") {
 		t.Errorf("got %v", err)
 	}
 }

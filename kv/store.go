@@ -1,16 +1,23 @@
 // Package kv is the master's store: typed JetStream buckets and the event
-// stream. A write is on disk when it returns, and is a compare-and-set, so a
-// writer that has fallen behind fails instead of overwriting.
+// stream. A write is on disk when it returns. A bucket has one writer: opening it
+// takes it over, and each write names the bucket's last revision, so a writer that
+// has been replaced fails instead of overwriting.
 package kv
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"strconv"
+	"strings"
+	"sync"
 
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/metacircular/mcp/subjects"
 )
 
 // Format is the version of the store's layout that this release reads and writes.
@@ -19,55 +26,110 @@ const Format = 1
 const (
 	metaBucket = "meta"
 	formatKey  = "format"
+	// MetaStream is made last by a restore, so a store that has it is whole.
+	MetaStream = "KV_" + metaBucket
 )
+
+// ErrReplaced is the cause of a Store's end when another may have written to it.
+var ErrReplaced = errors.New("this master is no longer sure to be the store's only writer")
+
+// Options are how a store is kept.
+type Options struct {
+	Replicas int
+	// Room, if set, is asked before each write.
+	Room func() error
+}
 
 // A Store is an open store.
 type Store struct {
-	js jetstream.JetStream
+	opts Options
+	js   jetstream.JetStream
+	ctx  context.Context
+	end  context.CancelCauseFunc
+
+	mu      sync.Mutex
+	buckets map[string]*bucket
 }
 
 // Open opens the store behind a connection, making it if it is empty. It refuses
 // a store of a newer format before changing anything.
-func Open(ctx context.Context, nc *nats.Conn) (*Store, error) {
+func Open(ctx context.Context, nc *nats.Conn, opts Options) (*Store, error) {
 	js, err := jetstream.New(nc)
 	if err != nil {
 		return nil, err
 	}
-	s := &Store{js: js}
-	if err := s.checkFormat(ctx); err != nil {
+	s := &Store{opts: opts, js: js, buckets: map[string]*bucket{}}
+	s.ctx, s.end = context.WithCancelCause(context.WithoutCancel(ctx))
+	if err := s.ensure(ctx, MetaStream); err != nil {
 		return nil, err
 	}
-	if _, err := js.CreateOrUpdateStream(ctx, eventStreamConfig); err != nil {
-		return nil, fmt.Errorf("open the event stream: %w", err)
+	format, found, err := Reader{nc}.get(ctx, metaBucket, formatKey)
+	if n, bad := strconv.Atoi(string(format)); found && (bad != nil || n > Format) {
+		return nil, fmt.Errorf("the store has format %s and this mcp-master knows format %d at most; run a newer mcp-master", format, Format)
+	} else if err != nil {
+		return nil, err
 	}
-	return s, nil
+	meta, err := s.bucket(ctx, metaBucket)
+	if err == nil && !found {
+		err = meta.write(formatKey, []byte(strconv.Itoa(Format)))
+	}
+	return s, cmp.Or(err, s.ensure(ctx, subjects.EventStream))
 }
 
-func (s *Store) checkFormat(ctx context.Context) error {
-	meta, err := s.bucket(ctx, metaBucket)
+// Context ends when the store takes no more writes. It must then be opened again.
+func (s *Store) Context() context.Context { return s.ctx }
+
+// Close fails the writes that are waiting, and all later ones.
+func (s *Store) Close() { s.end(errors.New("the store is closed")) }
+
+func (s *Store) room() error {
+	if s.opts.Room == nil {
+		return nil
+	}
+	return s.opts.Room()
+}
+
+// ensure makes a stream that is missing, and gives it the store's number of replicas.
+func (s *Store) ensure(ctx context.Context, name string) error {
+	replicas := max(s.opts.Replicas, 1)
+	err := persist(ctx, func(ctx context.Context) error {
+		stream, err := s.js.Stream(ctx, name)
+		switch bucket, isBucket := strings.CutPrefix(name, "KV_"); {
+		case errors.Is(err, jetstream.ErrStreamNotFound) && isBucket:
+			_, err = s.js.CreateKeyValue(ctx, jetstream.KeyValueConfig{Bucket: bucket, Storage: jetstream.FileStorage, Replicas: replicas})
+		case errors.Is(err, jetstream.ErrStreamNotFound):
+			config := eventStreamConfig
+			config.Replicas = replicas
+			_, err = s.js.CreateStream(ctx, config)
+		case err == nil && stream.CachedInfo().Config.Replicas != replicas:
+			config := stream.CachedInfo().Config
+			config.Replicas = replicas
+			_, err = s.js.UpdateStream(ctx, config)
+		}
+		return err
+	})
 	if err != nil {
-		return err
-	}
-	entry, err := meta.Get(ctx, formatKey)
-	if errors.Is(err, jetstream.ErrKeyNotFound) {
-		_, err = meta.Create(ctx, formatKey, []byte(strconv.Itoa(Format)))
-		return err
-	} else if err != nil {
-		return err
-	}
-	if format, err := strconv.Atoi(string(entry.Value())); err != nil || format > Format {
-		return fmt.Errorf("the store has format %s and this mcp-master knows format %d at most; run a newer mcp-master", entry.Value(), Format)
+		return fmt.Errorf("open the stream %s: %w", name, err)
 	}
 	return nil
 }
 
-func (s *Store) bucket(ctx context.Context, name string) (jetstream.KeyValue, error) {
-	bucket, err := s.js.KeyValue(ctx, name)
-	if errors.Is(err, jetstream.ErrBucketNotFound) {
-		bucket, err = s.js.CreateKeyValue(ctx, jetstream.KeyValueConfig{Bucket: name, Storage: jetstream.FileStorage})
+// Prepare takes buckets over all at once, since each may first have to elect a leader.
+func (s *Store) Prepare(ctx context.Context, names ...string) error {
+	var group errgroup.Group
+	for _, name := range names {
+		group.Go(func() error { _, err := s.bucket(ctx, name); return err })
 	}
-	if err != nil {
-		return nil, fmt.Errorf("open bucket %s: %w", name, err)
+	return group.Wait()
+}
+
+func (s *Store) bucket(ctx context.Context, name string) (*bucket, error) {
+	s.mu.Lock()
+	b := s.buckets[name]
+	if b == nil {
+		b = &bucket{store: s, name: name}
+		s.buckets[name] = b
 	}
-	return bucket, nil
+	s.mu.Unlock()
+	return b, b.takeOver(ctx)
 }

@@ -2,8 +2,12 @@ package master
 
 import (
 	"log/slog"
+	"slices"
+
+	"github.com/nats-io/nats.go"
 
 	"github.com/metacircular/mcp/master/internal/issue"
+	"github.com/metacircular/mcp/master/internal/members"
 	"github.com/metacircular/mcp/master/internal/names"
 
 	"github.com/metacircular/mcp/bus"
@@ -16,10 +20,39 @@ import (
 	"github.com/metacircular/mcp/subjects"
 )
 
-// muxes binds every call that the master answers to its handler.
-func muxes(st *state.State, nodes *fleet.Fleet, operators *users.Users, coordinator *rollout.Coordinator, zone *names.Zone, issuer *issue.Issuer, log *slog.Logger) []*bus.Mux {
-	v, streams := view.View{State: st, Fleet: nodes}, stream.Opener{State: st, Fleet: nodes}
+// parts are those of a master that leads.
+type parts struct {
+	state       *state.State
+	nodes       *fleet.Fleet
+	operators   *users.Users
+	coordinator *rollout.Coordinator
+	zone        *names.Zone
+	issuer      *issue.Issuer
+	masters     *members.Members
+}
 
+func (p *parts) serve(nc *nats.Conn, log *slog.Logger) (stop func(), err error) {
+	var stops []func()
+	stopAll := func() {
+		for _, stop := range slices.Backward(stops) {
+			stop()
+		}
+	}
+	for _, mux := range p.muxes(log) {
+		stop, err := mux.Serve(nc, "*")
+		if err != nil {
+			stopAll()
+			return nil, err
+		}
+		stops = append(stops, stop)
+	}
+	return stopAll, nil
+}
+
+// muxes binds every call that the master answers to its handler.
+func (p *parts) muxes(log *slog.Logger) []*bus.Mux {
+	nodes, operators, coordinator, zone, issuer := p.nodes, p.operators, p.coordinator, p.zone, p.issuer
+	v, streams := view.View{State: p.state, Fleet: nodes, Waiting: coordinator.Waiting}, stream.Opener{State: p.state, Fleet: nodes}
 	api := bus.NewMux(subjects.ScopeAPI, log)
 	api.Authorize = operators.Authorize
 	bus.Handle(api, subjects.Deploy, coordinator.Deploy)
@@ -56,6 +89,10 @@ func muxes(st *state.State, nodes *fleet.Fleet, operators *users.Users, coordina
 	bus.Handle(api, subjects.UserAdd, operators.Add)
 	bus.Handle(api, subjects.UserList, operators.List)
 	bus.Handle(api, subjects.UserRemove, operators.Remove)
+	bus.Handle(api, subjects.MasterList, p.masters.List)
+	bus.Handle(api, subjects.NodeCordon, coordinator.Cordon)
+	bus.Handle(api, subjects.NodeUncordon, coordinator.Uncordon)
+	bus.Handle(api, subjects.NodeDrain, coordinator.Drain)
 	bus.Handle(api, subjects.NodeAdd, nodes.Add)
 	bus.Handle(api, subjects.NodeList, v.Nodes)
 	bus.Handle(api, subjects.NodeRemove, coordinator.RemoveNode)

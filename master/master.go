@@ -3,26 +3,18 @@
 package master
 
 import (
-	"context"
-	"fmt"
 	"log/slog"
 	"net"
 	"net/netip"
-	"path/filepath"
 	"slices"
 	"strings"
 	"time"
 
-	"github.com/metacircular/mcp/master/internal/issue"
 	"github.com/metacircular/mcp/master/internal/names"
-
-	"github.com/gofrs/flock"
 
 	"github.com/metacircular/mcp/bus"
 	"github.com/metacircular/mcp/master/internal/fleet"
 	"github.com/metacircular/mcp/master/internal/rollout"
-	"github.com/metacircular/mcp/master/internal/state"
-	"github.com/metacircular/mcp/master/internal/users"
 	"github.com/metacircular/mcp/subjects"
 )
 
@@ -55,6 +47,13 @@ type Config struct {
 	CertificateLifetime time.Duration
 
 	DeployTimeout, EdgeTimeout, HealthTimeout, UndeployTimeout time.Duration
+	// HealDelay is how long services stay on a node that is unhealthy, and StartDelay on one not heard since the master's start.
+	HealDelay, StartDelay time.Duration
+
+	// Member is from 1 to 3 for one of three masters, which takes its Peers at ClusterAddr. It is 0 for a lone one.
+	Member      int
+	ClusterAddr string
+	Peers       []string
 
 	Log *slog.Logger
 	// Ready, if set, is called once requests are served.
@@ -80,77 +79,21 @@ type KnownNode struct {
 	Addresses  []string
 }
 
-// Run serves until ctx ends.
-func Run(ctx context.Context, cfg Config) error {
-	secrets, err := loadSecrets(cfg.Dir)
-	if err != nil {
-		return err
-	}
-	lock := flock.New(filepath.Join(cfg.Dir, "lock"))
-	if locked, err := lock.TryLock(); err != nil {
-		return err
-	} else if !locked {
-		return fmt.Errorf("another mcp-master is using %s", cfg.Dir)
-	}
-	defer lock.Close()
+func (cfg Config) alone() bool { return cfg.Member == 0 }
 
-	secrets.ca.Lifetime = cfg.CertificateLifetime
-	own := secrets.ca.MasterCertificate(cfg.hosts())
-	opener, err := secrets.opener()
-	if err != nil {
-		return err
+func (cfg Config) replicas() int {
+	if cfg.alone() {
+		return 1
 	}
-	hub, err := bus.StartHub(bus.HubConfig{Dir: cfg.Dir, Addr: cfg.Addr, LeafAddr: cfg.LeafAddr, WebsocketAddr: cfg.WebsocketAddr,
-		Keys: secrets.Bus, Certificate: own, Log: cfg.Log})
-	if err != nil {
-		return err
-	}
-	defer hub.Close()
-	st, err := state.Open(ctx, hub.Conn, cfg.Log)
-	if err != nil {
-		return err
-	}
-	nodes, err := fleet.Start(cfg.fleet(), st, hub, secrets.ca, cfg.Log)
-	if err != nil {
-		return err
-	}
-	defer nodes.Stop()
+	return trioCount
+}
 
-	operators := &users.Users{State: st, Fleet: nodes, Hub: hub, Keys: secrets.Bus, CA: secrets.ca}
-	if err := operators.Start(secrets.Admin); err != nil {
-		return err
-	}
+func (cfg Config) member() subjects.Member {
+	return subjects.Member{Number: max(cfg.Member, 1), Addresses: cfg.Addresses, Leaves: cfg.LeafAddresses}
+}
 
-	zone, stopZone, err := names.Start(names.Config{Zone: cfg.Zone, Listen: cfg.DNSAddr, Masters: cfg.Addresses, Resolvers: cfg.Resolvers, Check: cfg.CheckDNS, MCNS: names.MCNS(cfg.MCNS)}, st, nodes, cfg.Log)
-	if err != nil {
-		return err
-	}
-	defer stopZone()
-	issuer := &issue.Issuer{State: st, Fleet: nodes, CA: secrets.ca, Opener: opener, ACME: issue.ACME(cfg.ACME), Own: own}
-	stopIssuer, err := issuer.Start()
-	if err != nil {
-		return err
-	}
-	defer stopIssuer()
-	coordinator := rollout.New(cfg.rollout(), st, nodes, zone, cfg.Log)
-	ctx, cancel := context.WithCancel(ctx)
-	defer coordinator.Resume(ctx)()
-	defer cancel()
-	for _, mux := range muxes(st, nodes, operators, coordinator, zone, issuer, cfg.Log) {
-		stop, err := mux.Serve(hub.Conn, "*")
-		if err != nil {
-			return err
-		}
-		defer stop()
-	}
-
-	hub.Open()
-	cfg.Log.Info("master ready", "addr", cfg.Addr, "leaf_addr", cfg.LeafAddr, "cluster", bus.ClusterID(secrets.ca.Root))
-	if cfg.Ready != nil {
-		cfg.Ready()
-	}
-	<-ctx.Done()
-	return nil
+func (cfg Config) names() names.Config {
+	return names.Config{Zone: cfg.Zone, Listen: cfg.DNSAddr, Masters: cfg.Addresses, Resolvers: cfg.Resolvers, Check: cfg.CheckDNS, MCNS: names.MCNS(cfg.MCNS)}
 }
 
 func (cfg Config) hosts() []string {
@@ -174,5 +117,5 @@ func (cfg Config) fleet() fleet.Config {
 
 func (cfg Config) rollout() rollout.Config {
 	return rollout.Config{Zone: cfg.Zone, AllowedDomains: cfg.AllowedDomains,
-		DeployTimeout: cfg.DeployTimeout, EdgeTimeout: cfg.EdgeTimeout, UndeployTimeout: cfg.UndeployTimeout}
+		DeployTimeout: cfg.DeployTimeout, EdgeTimeout: cfg.EdgeTimeout, UndeployTimeout: cfg.UndeployTimeout, HealDelay: cfg.HealDelay, StartDelay: cfg.StartDelay}
 }

@@ -91,6 +91,8 @@ type Fleet struct {
 	Peers   []Peer `json:"peers,omitempty"`
 	// Zone is the internal DNS zone.
 	Zone string `json:"zone,omitempty"`
+	// Masters are where agents link to each of three masters.
+	Masters []string `json:"masters,omitempty"`
 	// ACME is the directory that public certificates come from, if any.
 	ACME string `json:"acme,omitempty"`
 	// Supplied identifies the operator's own certificate for each hostname that has one.

@@ -38,6 +38,8 @@ type RouteStatus struct {
 	// CertSource is cluster, acme or supplied, and CertProblem why it is not the one that it should be, or was not renewed.
 	CertSource  string `json:"cert_source,omitempty"`
 	CertProblem string `json:"cert_problem,omitempty"`
+	// Warning, from edge.setup, is about those of its nodes that cannot be reached.
+	Warning string `json:"warning,omitempty"`
 	// Problem is why the route is not served.
 	Problem string `json:"problem,omitempty"`
 }

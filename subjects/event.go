@@ -41,6 +41,10 @@ const (
 	EventNodeDegraded = "node.degraded" // the agent answers but its engine does not
 	EventNodeDown     = "node.down"     // heartbeats stopped and a probe got no answer
 
+	EventNodeCordoned   = "node.cordoned"   // it takes no new service
+	EventNodeUncordoned = "node.uncordoned" // it takes them again
+	EventMasterLeading  = "master.leading"  // one of three masters has taken over; data.member
+
 	EventDeployStarted     = "deploy.started"     // a change to a service was recorded; data.action says which
 	EventDeploySucceeded   = "deploy.succeeded"   // it is in effect; data.revision
 	EventDeployFailed      = "deploy.failed"      // it is not, or not on the edges
@@ -67,12 +71,16 @@ const (
 
 // The kinds of agents' events.
 const (
-	EventAgentProblem      = "agent.problem"      // a file of the agent's is damaged
+	EventAgentProblem      = "agent.problem"      // a file of the agent's is damaged, or cannot be written
 	EventInstanceStarted   = "instance.started"   // data.component, data.instance
 	EventInstanceReady     = "instance.ready"     // it answered its check
 	EventInstanceUnhealthy = "instance.unhealthy" // it stopped answering
 	EventInstanceExited    = "instance.exited"    // it ended unasked; data.exit_code
 	EventInstanceMissing   = "instance.missing"   // something else removed it
+	EventInstanceOOM       = "instance.oom"       // it was killed for lack of memory
+	EventInstanceCrashLoop = "instance.crashloop" // it has been restarted four times in a row; data.component
+	EventInstanceFlapping  = "instance.flapping"  // it has failed and recovered four times in 15 minutes; data.component
+	EventDiskLow           = "disk.low"           // the disk of a node, or of a master, is nearly full
 	EventServiceReady      = "service.ready"      // the node runs what it was assigned
 	EventServiceFailed     = "service.failed"     // it could not run it
 	EventServiceRemoved    = "service.removed"    // the node finished an undeploy

@@ -57,7 +57,7 @@ type NodeAddReply struct {
 // A NodeRemoveRequest names the node to remove.
 type NodeRemoveRequest struct {
 	Name string `json:"name"`
-	// Force removes a node that has services. They are undeployed.
+	// Force removes a node that has services. Those that cannot move are undeployed.
 	Force bool `json:"force,omitempty"`
 }
 
@@ -75,7 +75,8 @@ type Node struct {
 	Version string `json:"version,omitempty"`
 	Runtime string `json:"runtime,omitempty"`
 	// Status is healthy, degraded, unhealthy or unknown.
-	Status string `json:"status"`
+	Status   string `json:"status"`
+	Cordoned bool   `json:"cordoned,omitempty"`
 	// Reason explains a status other than healthy.
 	Reason string `json:"reason,omitempty"`
 	// Containers counts running instances, processes included.
@@ -142,6 +143,8 @@ type Heartbeat struct {
 	Names string `json:"names,omitempty"`
 	// Fallbacks has the address in use for each node that it does not reach at the first.
 	Fallbacks map[string]string `json:"fallbacks,omitempty"`
+	// Stopping marks the last of an agent that was asked to stop.
+	Stopping bool `json:"stopping,omitempty"`
 	// Problem is why the node is degraded.
 	Problem string `json:"problem,omitempty"`
 }

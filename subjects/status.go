@@ -97,7 +97,7 @@ type Observation struct {
 
 // A Notice is something unfinished or unexpected.
 type Notice struct {
-	// Kind is "owed" or "held".
+	// Kind is owed, held or waiting.
 	Kind    string `json:"kind"`
 	Node    string `json:"node"`
 	Service string `json:"service,omitempty"`
@@ -106,8 +106,9 @@ type Notice struct {
 
 // The kinds of notice.
 const (
-	NoticeOwed = "owed"
-	NoticeHeld = "held"
+	NoticeOwed    = "owed"
+	NoticeHeld    = "held"
+	NoticeWaiting = "waiting"
 )
 
 // Running counts the instances that have been started and have not ended.

@@ -8,7 +8,6 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/metacircular/mcp/cmd/internal/config"
 	"github.com/metacircular/mcp/cmd/internal/program"
 	"github.com/metacircular/mcp/cmd/internal/setup"
 	"github.com/metacircular/mcp/master"
@@ -16,7 +15,7 @@ import (
 
 func main() {
 	root := &cobra.Command{Use: "mcp-master", Short: "Run the master of an mcp cluster"}
-	root.AddCommand(initCommand(), serverCommand())
+	root.AddCommand(initCommand(), serverCommand(), backupCommand(), restoreCommand(), growCommand(), joinCommand())
 	program.Main(root)
 }
 
@@ -55,18 +54,13 @@ func serverCommand() *cobra.Command {
 		Use: "server", Short: "Run the master", Args: cobra.NoArgs,
 		Example: "  mcp-master server --config /var/lib/mcp-master/mcp-master.toml",
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			file, notices, err := config.LoadMaster(path)
+			cfg, err := load(path, nil)
 			if err != nil {
 				return err
 			}
-			for _, notice := range notices {
-				fmt.Fprintln(os.Stderr, "notice:", notice)
-			}
-			cfg := file.Config()
-			cfg.Log = program.Logger(os.Stderr, file.Log.Level)
 			return master.Run(cmd.Context(), cfg)
 		},
 	}
-	cmd.Flags().StringVar(&path, "config", "/var/lib/mcp-master/mcp-master.toml", "configuration file")
+	cmd.Flags().StringVar(&path, "config", defaultConfig, "configuration file")
 	return cmd
 }

@@ -1,7 +1,9 @@
 package e2e
 
 import (
+	"context"
 	"fmt"
+	"net"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -19,10 +21,18 @@ import (
 
 const sigstop, sigcont = syscall.SIGSTOP, syscall.SIGCONT
 
-// connect signs in to a loopback fleet with the credentials beside a profile.
+// outside has a NATS client dial from inside the lab.
+type outside struct{ *lab.Machine }
+
+func (o outside) Dial(network, address string) (net.Conn, error) {
+	return o.Machine.Dial(context.Background(), network, address)
+}
+
+// connect signs in with the credentials beside a profile.
 func (f *fleet) connect(t testing.TB, profile, user string) *nats.Conn {
 	t.Helper()
-	nc, err := nats.Connect("tls://"+f.Master.Machine.Addr(9555), nats.RootCAs(f.CA), nats.NoReconnect(), nats.ErrorHandler(func(*nats.Conn, *nats.Subscription, error) {}),
+	nc, err := nats.Connect("tls://"+f.Master.Machine.Addr(9555), nats.RootCAs(f.CA), nats.NoReconnect(), nats.SetCustomDialer(outside{f.lab.Outside}),
+		nats.ErrorHandler(func(*nats.Conn, *nats.Subscription, error) {}),
 		nats.UserCredentials(filepath.Join(filepath.Dir(profile), "user.creds")), nats.CustomInboxPrefix(subjects.UserInbox(user)))
 	lab.Check(t, err)
 	t.Cleanup(nc.Close)
@@ -36,7 +46,7 @@ func (f *fleet) leafConfig(t testing.TB, n *lab.Node) bus.LeafConfig {
 	lab.Check(t, err)
 	ca, err := bus.ParseCertificate(root)
 	lab.Check(t, err)
-	return bus.LeafConfig{Node: n.Name, Addresses: []string{f.Master.Machine.Addr(9556)}, TLS: bus.MasterTLS(ca), Credentials: filepath.Join(n.Dir, "node.creds"), Log: quiet}
+	return bus.LeafConfig{Node: n.Name, Addresses: func() []string { return []string{f.Master.Machine.Addr(9556)} }, TLS: bus.MasterTLS(ca), Credentials: filepath.Join(n.Dir, "node.creds"), Log: quiet}
 }
 
 // A capture is every message on a subject, as lines of "SUBJECT DATA".

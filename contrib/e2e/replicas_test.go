@@ -84,7 +84,6 @@ func TestSilentReplicaIsDropped(t *testing.T) {
 	c.Join(l.Machine("b"), lab.NodeOptions{})
 	c.Deploy(service("notes", "replicas = 2", process(t, "web", "one"), publicRoute("notes.example.com"))).OK()
 	awaitRuns(t, public, 2)
-	c.Master.Stop()
 	a.Sever()
 	lab.Equal(t, "the replicas that answer", runsSeen(public), 1)
 	a.Heal()

@@ -6,6 +6,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"strconv"
+	"strings"
 	"syscall"
 	"testing"
 )
@@ -64,6 +65,9 @@ func (m *Machine) PowerCut() {
 
 // Command prepares a command on the machine.
 func (m *Machine) Command(args ...string) *exec.Cmd {
+	if strings.HasPrefix(args[0], "mcp") {
+		args = append([]string{Bin(m.t, args[0])}, args[1:]...)
+	}
 	// Not ip netns exec: that mounts /sys anew, and runc then finds no cgroups.
 	switch {
 	case m.init != nil:

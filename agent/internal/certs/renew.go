@@ -10,6 +10,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/metacircular/mcp/bus"
 	"github.com/metacircular/mcp/subjects"
 )
 
@@ -18,8 +19,8 @@ const (
 	gettingAtOnce  = 8
 	longestRetry   = time.Minute
 	reportInterval = 24 * time.Hour
-	// publicPatience is how long setting up a route waits for an ACME order.
-	publicPatience = 10 * time.Second
+	// patience is how long Ensure waits for an ACME order, or for a master that is restarting.
+	patience, masterRetry = 10 * time.Second, 200 * time.Millisecond
 )
 
 var errPending = errors.New("it is being ordered")
@@ -32,11 +33,13 @@ func (s *Store) Ensure(ctx context.Context, names []string) error {
 			if h := n.load(); h.valid() && h.origin == n.origin {
 				continue
 			}
-			for deadline := time.Now().Add(publicPatience); ; {
+			for deadline := time.Now().Add(patience); ; {
 				n.getting.Lock()
 				err := s.get(ctx, n)
 				n.getting.Unlock()
-				if err != nil && n.source == subjects.SourceCluster {
+				if subjects.CodeOf(err) == subjects.CodeUnreachable && time.Now().Before(deadline) && bus.Sleep(ctx, masterRetry) {
+					continue
+				} else if err != nil && n.source == subjects.SourceCluster {
 					return fmt.Errorf("get a certificate for %s: %v", name, err)
 				} else if !errors.Is(err, errPending) || time.Now().After(deadline) {
 					break

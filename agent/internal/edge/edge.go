@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"path/filepath"
+	"slices"
 	"sync"
 	"time"
 
@@ -55,25 +56,33 @@ func check(e subjects.RouteEntry) error {
 	return errors.Join(spec.CheckHostname(e.Hostname), spec.CheckPort(e.Port))
 }
 
-// Setup stores a route and returns once it has its certificate and gets through to its nodes.
+// Setup stores a route and returns once it has its certificate and gets through to one of its nodes.
 func (r *Routes) Setup(ctx context.Context, e subjects.RouteEntry) (subjects.RouteStatus, error) {
 	e.Tombstone = false
 	if err := r.Accept(e); err != nil {
 		return subjects.RouteStatus{}, err
 	}
+	var checked subjects.Checked
 	err := r.cfg.Certs.Ensure(ctx, e.CertificateNames())
 	if problem := r.status(e).Problem; err == nil && problem != "" {
 		err = errors.New(problem)
 	}
 	if err == nil {
-		err = r.cfg.Proxy.Check(ctx, e.Route, setupPatience).Err()
+		checked = r.cfg.Proxy.Check(ctx, e.Route, setupPatience)
+		if !slices.ContainsFunc(checked.Paths, func(p subjects.Path) bool { return p.Problem == "" }) {
+			err = checked.Err()
+		}
 	}
 	if err != nil {
 		r.emit(e, subjects.EventEdgeFailed, subjects.SeverityError, fmt.Sprintf("%s is not served: %v", e.Key(), err))
 	} else {
 		r.emit(e, subjects.EventEdgeReady, subjects.SeverityInfo, e.Key()+" is served")
 	}
-	return r.status(e), err
+	status := r.status(e)
+	if partly := checked.Err(); err == nil && partly != nil {
+		status.Warning = partly.Error()
+	}
+	return status, err
 }
 
 // Check tries a route's backends.

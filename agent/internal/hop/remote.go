@@ -183,3 +183,17 @@ func (n *Network) announceLocked() {
 	close(n.changed)
 	n.changed = make(chan struct{})
 }
+
+// Reaches reports whether a node answers this edge now. If no route leads to it, it is dialled for the purpose.
+func (n *Network) Reaches(ctx context.Context, node string) bool {
+	n.mu.Lock()
+	peer, needed := n.peers[node], n.remoteLocked(node).users > 0
+	n.mu.Unlock()
+	if linked := n.Link(node) != nil; linked || needed {
+		return linked
+	}
+	ctx, cancel := context.WithTimeout(ctx, time.Second)
+	defer cancel()
+	conn, _, err := n.dial(ctx, peer, peer.Addresses, protocol, nil)
+	return err == nil && conn.Close() == nil
+}

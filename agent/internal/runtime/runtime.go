@@ -87,6 +87,8 @@ type Instance struct {
 	// Started is the time of the last start, and zero if there has been none.
 	Started  time.Time
 	ExitCode int
+	// OutOfMemory is set if the runtime knows that to be why it exited.
+	OutOfMemory bool
 }
 
 // A Command is run by Exec. Any of its streams may be nil.

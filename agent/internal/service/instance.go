@@ -32,7 +32,8 @@ type instance struct {
 	runtime runtime.Runtime
 	traffic *proxy.Instance
 	// retired says that the agent itself is stopping it, or has.
-	retired bool
+	retired  bool
+	oomKills uint64 // on the node, when it was last looked at
 	// verdict is nil until it has been ready or has run out of time.
 	verdict   atomic.Pointer[verdict]
 	monitored string // the digest of the check that watches it
@@ -109,15 +110,13 @@ func (u *unit) recognise(rt runtime.Runtime, found runtime.Instance) *instance {
 		if known.Running && !found.Running {
 			known.unmonitor()
 			if !known.retired {
-				data := known.eventData()
-				data["exit_code"] = strconv.Itoa(found.ExitCode)
-				u.emit(subjects.EventInstanceExited, subjects.SeverityWarning, data, "%s/%s exited with code %d", u.name, found.Component, found.ExitCode)
+				u.reportExit(known, found)
 			}
 		}
-		known.Running, known.ExitCode = found.Running, found.ExitCode
+		known.Running, known.ExitCode, known.oomKills = found.Running, found.ExitCode, oomKills()
 		return known
 	}
-	return &instance{Instance: found, runtime: rt, traffic: proxy.NewInstance(), unmonitor: func() {}}
+	return &instance{Instance: found, runtime: rt, traffic: proxy.NewInstance(), oomKills: oomKills(), unmonitor: func() {}}
 }
 
 // start runs a plan's instance, which it makes unless an earlier one can be started again.

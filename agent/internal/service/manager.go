@@ -12,6 +12,7 @@ import (
 	"maps"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/metacircular/mcp/agent/internal/names"
@@ -48,9 +49,10 @@ type Config struct {
 
 // A Manager runs a node's services.
 type Manager struct {
-	cfg      Config
-	runtimes []runtime.Runtime
-	ports    portPool
+	cfg          Config
+	runtimes     []runtime.Runtime
+	ports        portPool
+	coreStarting atomic.Bool
 
 	ctx   context.Context
 	stop  context.CancelFunc
@@ -74,8 +76,15 @@ func Load(cfg Config) (*Manager, error) {
 		}
 		return checkEntry(r.Entry)
 	})
+	var core []*unit
+	m.coreStarting.Store(slices.ContainsFunc(records, isCore))
 	for _, r := range records {
-		m.unit(r.Entry.Service).load(r)
+		if m.unit(r.Entry.Service).load(r); isCore(r) {
+			core = append(core, m.unit(r.Entry.Service))
+		}
+	}
+	if len(core) > 0 {
+		m.tasks.Go(func() { m.awaitCore(core) })
 	}
 	for _, rt := range m.runtimes {
 		m.tasks.Go(func() { m.watch(rt) })

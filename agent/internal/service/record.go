@@ -3,6 +3,7 @@ package service
 import (
 	"context"
 	"errors"
+	"fmt"
 	"maps"
 	"path/filepath"
 	"slices"
@@ -118,6 +119,11 @@ func (u *unit) accept(e subjects.ServiceEntry) error {
 		return nil
 	}
 	if err := u.store(old.next(e)); err != nil {
+		err = fmt.Errorf("%s cannot store the change, and leaves %s as it is: %w", u.cfg.Owner.Node, u.name, err)
+		if u.refused != e.Stamp { // the master offers it again with each heartbeat
+			u.refused = e.Stamp
+			u.emit(subjects.EventAgentProblem, subjects.SeverityError, nil, "%v", err)
+		}
 		return err
 	}
 	u.interrupt()

@@ -19,6 +19,7 @@ type repair struct {
 	total  int
 	inARow int
 	last   time.Time
+	spells []time.Time // when each recent run of failures began
 	// failure is why the last attempt did not start it.
 	failure error
 }
@@ -54,7 +55,7 @@ func (u *unit) tend(ctx context.Context, r record) time.Duration {
 		u.cfg.Log.Warn("could not stop an instance; trying again", "service", u.name, "err", err)
 		return retryInterval
 	}
-	waiting := false // for an earlier component to become ready
+	waiting := u.coreStarting.Load() && !isCore(r) // or for an earlier component to become ready
 	for _, p := range serving {
 		if wait := u.tendOne(ctx, r, p, waiting); wait > 0 {
 			pause = min(pause, wait)
@@ -95,7 +96,9 @@ func (u *unit) tendOne(ctx context.Context, r record, p plan, waiting bool) (wai
 	if inst != nil && !inst.retired {
 		rp.total++
 	}
-	rp.inARow++
+	if rp.inARow++; inst != nil && !inst.retired || rp.failure != nil {
+		u.reportRestart(p, rp)
+	}
 	rp.last, rp.failure = time.Now(), nil
 	if inst != nil && inst.Running {
 		brief, cancel := context.WithTimeout(ctx, heldStreamGrace)

@@ -32,6 +32,7 @@ type unit struct {
 
 	mu        sync.Mutex
 	record    record
+	refused   subjects.Stamp // of the last entry that could not be stored
 	interrupt context.CancelFunc
 	report    subjects.Observation
 	lastWords []source      // the logs of failed instances that are gone

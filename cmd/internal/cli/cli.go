@@ -50,7 +50,7 @@ func Root() *cobra.Command {
 	group("Look at services", a.listCommand(), a.psCommand(), a.statusCommand(), a.showCommand(), a.historyCommand(), a.logsCommand())
 	group("Work in a service", a.execCommand(), a.pushCommand(), a.pullCommand())
 	group("Write definitions", a.editCommand(), a.validateCommand())
-	group("Run the fleet", a.nodeCommand(), a.edgeCommand(), a.routeCommand(), a.dnsCommand(), a.certCommand(), a.caCommand(), a.userCommand(), a.contextCommand(), a.devCommand())
+	group("Run the fleet", a.nodeCommand(), a.masterCommand(), a.edgeCommand(), a.routeCommand(), a.dnsCommand(), a.certCommand(), a.caCommand(), a.userCommand(), a.contextCommand(), a.devCommand())
 	return root
 }
 

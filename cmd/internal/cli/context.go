@@ -44,7 +44,7 @@ func (a *app) saveContext(name string) (path string, err error) {
 		return "", err
 	}
 	var urls []string
-	for _, address := range p.Master.All() {
+	for _, address := range client.Masters(p) {
 		if !strings.Contains(address, "://") { // NATS clients cannot mix WebSocket with TLS
 			urls = append(urls, "tls://"+address)
 		}

@@ -23,6 +23,9 @@ var nodeTable = table[subjects.Node]{
 		if n.LastHeartbeat != nil {
 			load = fmt.Sprintf("%.2f", n.Usage.Load)
 		}
+		if n.Cordoned {
+			n.Status += ",cordoned"
+		}
 		return []any{n.Name, role, n.Address, n.Arch, n.Status, n.Containers, n.Services, load,
 			used(n.Usage.MemoryAvailable, n.Usage.MemoryTotal), used(n.Usage.DiskFree, n.Usage.DiskTotal), ago(n.LastHeartbeat), n.Via}
 	},
@@ -38,8 +41,10 @@ func used(free, total uint64) string {
 }
 
 func (a *app) nodeCommand() *cobra.Command {
-	cmd := &cobra.Command{Use: "node", Short: "Add, list and remove nodes", Example: "  mcp node list"}
-	cmd.AddCommand(a.nodeAddCommand(), a.nodeRemoveCommand(),
+	cmd := &cobra.Command{Use: "node", Short: "Add, list, drain and remove nodes", Example: "  mcp node list"}
+	cmd.AddCommand(a.nodeAddCommand(), a.nodeRemoveCommand(), a.nodeDrainCommand(),
+		onNodeCommand(a, "cordon", "Keep new services off a node", subjects.NodeCordon, nodeRequest),
+		onNodeCommand(a, "uncordon", "Let a node take new services again; none moves back", subjects.NodeUncordon, nodeRequest),
 		listing(a, &cobra.Command{Use: "list", Aliases: []string{"ls"}, Short: "List the nodes", Example: "  mcp node list"}, subjects.NodeList, nodeTable))
 	return cmd
 }
@@ -91,14 +96,14 @@ func (a *app) nodeRemoveCommand() *cobra.Command {
 			return changeFleet(cmd.Context(), a, subjects.NodeRemove, req)
 		},
 	}
-	cmd.Flags().BoolVar(&req.Force, "force", false, "remove it even if it has services, which are undeployed")
+	cmd.Flags().BoolVar(&req.Force, "force", false, "remove it even if it has services; those that cannot move are undeployed")
 	return a.reporting(cmd)
 }
 
-// remember keeps a node list for --direct, and outdate has it fetched again.
-func (a *app) remember(nodes []subjects.Node) {
+// remember keeps what the CLI needs when a master is down, and outdate has that fetched again.
+func remember[T any](a *app, list []T) {
 	if p, err := a.profile(); err == nil {
-		client.Remember(p, nodes)
+		client.Remember(p, list)
 	}
 }
 
@@ -106,4 +111,25 @@ func (a *app) outdate() {
 	if p, err := a.profile(); err == nil {
 		client.Outdate(p)
 	}
+}
+
+// onNodeCommand makes a command that changes one node.
+func onNodeCommand[Req any](a *app, verb, short string, call subjects.Call[Req, subjects.Result], request func(name string) Req) *cobra.Command {
+	return a.reporting(&cobra.Command{
+		Use: verb + " NAME", Short: short, Args: cobra.ExactArgs(1), Example: "  mcp node " + verb + " rift", ValidArgsFunction: firstArg(a.completeNodes),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			name, err := parseName(args[0])
+			if err != nil {
+				return err
+			}
+			return changeFleet(cmd.Context(), a, call, request(name))
+		},
+	})
+}
+
+func nodeRequest(name string) subjects.NodeRequest { return subjects.NodeRequest{Name: name} }
+
+func (a *app) nodeDrainCommand() *cobra.Command {
+	return onNodeCommand(a, "drain", "Cordon a node, and move the services that are not pinned and have no data there", subjects.NodeDrain,
+		func(name string) subjects.DrainRequest { return subjects.DrainRequest{Name: name} })
 }

@@ -101,9 +101,7 @@ func listing[T any](a *app, cmd *cobra.Command, call subjects.Call[subjects.Page
 			if items, err = t.onNode(cmd.Context(), c, a.node, items); err != nil {
 				return err
 			}
-			if nodes, ok := any(items).([]subjects.Node); ok {
-				a.remember(nodes)
-			}
+			remember(a, items)
 			return show(a, items, t.print)
 		})
 	}

@@ -72,7 +72,7 @@ func (a *app) statusCommand() *cobra.Command {
 				if err := errors.Join(errs[:]...); err != nil {
 					return err
 				}
-				a.remember(s.Nodes)
+				remember(a, s.Nodes)
 				return show(a, s, printFleetStatus)
 			})
 		},

@@ -11,6 +11,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/metacircular/mcp/cmd/internal/client"
 	"github.com/metacircular/mcp/cmd/internal/config"
 	"github.com/metacircular/mcp/cmd/internal/program"
 	"github.com/metacircular/mcp/cmd/internal/setup"
@@ -92,7 +93,7 @@ func (a *app) addUser(ctx context.Context, req subjects.UserAddRequest, dir stri
 		}
 		return err
 	}
-	if err := user.WriteProfile(dir, credentials, p.Master.All()); err != nil {
+	if err := user.WriteProfile(dir, credentials, client.Masters(p)); err != nil {
 		return fmt.Errorf("%w; the user has no profile, so run: mcp user remove %s", err, req.Name)
 	}
 	return nil

@@ -32,7 +32,7 @@ func Dial(ctx context.Context, p *config.Profile) (*Client, error) {
 	if err != nil {
 		return nil, err
 	}
-	nc, err := bus.Dial(ctx, p.Master.All(), bus.MasterTLS(ca), nats.UserCredentials(p.Auth.Credentials))
+	nc, err := bus.Dial(ctx, Masters(p), bus.MasterTLS(ca), nats.UserCredentials(p.Auth.Credentials))
 	return &Client{Conn: nc, User: user}, err
 }
 
@@ -63,12 +63,27 @@ func Identity(p *config.Profile) (user string, ca *x509.Certificate, err error) 
 
 // Call makes a call.
 func Call[Req, Rep any](ctx context.Context, c *Client, call subjects.Call[Req, Rep], req Req) (Rep, error) {
-	return bus.Request(ctx, c.Conn, call, c.User, req)
+	return withLeader(ctx, c, func() (Rep, error) { return bus.Request(ctx, c.Conn, call, c.User, req) })
+}
+
+func (c *Client) inTrio() bool { return c.ConnectedClusterName() != "" }
+
+// withLeader repeats a request that nobody got, for as long as three masters may take to choose a leader.
+func withLeader[T any](ctx context.Context, c *Client, try func() (T, error)) (T, error) {
+	const election = 20 * time.Second
+	for deadline := time.Now().Add(election); ; {
+		v, err := try()
+		if !errors.Is(err, bus.ErrNobody) || !c.inTrio() {
+			return v, err
+		} else if time.Now().After(deadline) || !bus.Sleep(ctx, 100*time.Millisecond) {
+			return v, subjects.Errorf(subjects.CodeUnreachable, "no master leads; that takes two of the three, which must reach each other")
+		}
+	}
 }
 
 // List gathers a list.
 func List[T any](ctx context.Context, c *Client, call subjects.Call[subjects.PageRequest, subjects.Page[T]]) ([]T, error) {
-	return bus.RequestAll(ctx, c.Conn, call, c.User)
+	return withLeader(ctx, c, func() ([]T, error) { return bus.RequestAll(ctx, c.Conn, call, c.User) })
 }
 
 // Open asks for streams, with a request whose StreamRequest is at stream, and connects to them.

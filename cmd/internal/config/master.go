@@ -67,6 +67,15 @@ type Master struct {
 		CACert    string        `toml:"ca_cert"`
 		Retry     spec.Duration `toml:"retry"`
 	} `toml:"acme"`
+	Healing struct {
+		Delay      spec.Duration `toml:"delay"`
+		StartDelay spec.Duration `toml:"start_delay"`
+	} `toml:"healing"`
+	Cluster struct {
+		Member int      `toml:"member"`
+		Addr   string   `toml:"addr"`
+		Peers  []string `toml:"peers"`
+	} `toml:"cluster"`
 	CA struct {
 		Lifetime spec.Duration `toml:"lifetime"`
 	} `toml:"ca"`
@@ -103,12 +112,14 @@ func LoadMaster(path string) (*Master, []tomlfile.Problem, error) {
 	c.Timeouts.Undeploy = spec.Duration(2 * time.Minute)
 	c.Timeouts.Snapshot = spec.Duration(10 * time.Minute)
 	c.DNS.Check, c.ACME.Retry, c.CA.Lifetime = true, spec.Duration(2*time.Minute), spec.Duration(90*24*time.Hour)
+	c.Healing.StartDelay = spec.Duration(time.Minute)
 	f, err := read(path, c, "MCP_MASTER")
 	if err != nil {
 		return nil, nil, err
 	}
 	c.upgrade(f)
 	c.completeServer(f)
+	c.completeCluster(f)
 	c.completeNames(f)
 	c.completeCertificates(f)
 	if c.backends = f.cidrs("edge.backend_cidrs", c.Edge.BackendCIDRs); len(c.backends) == 0 {
@@ -180,6 +191,22 @@ func (c *Master) completeServer(f *file) {
 	}
 }
 
+func (c *Master) completeCluster(f *file) {
+	cluster := &c.Cluster
+	if cluster.Member == 0 && len(cluster.Peers) == 0 {
+		return
+	}
+	if cluster.Member < 1 || cluster.Member > 3 || len(cluster.Peers) != 2 {
+		f.Add("cluster", "needs a member from 1 to 3, and two peers; mcp-master grow and join write them")
+	}
+	host, port := Split(c.Server.Addr)
+	cluster.Addr = cmp.Or(cluster.Addr, Join(host, port+2))
+	f.check("cluster.addr", CheckListen(cluster.Addr))
+	for i, peer := range cluster.Peers {
+		f.check(fmt.Sprintf("cluster.peers[%d]", i), bus.CheckAddress(peer))
+	}
+}
+
 func (c *Master) completeCertificates(f *file) {
 	a := &c.ACME
 	f.url("acme.directory", a.Directory)
@@ -233,8 +260,9 @@ func (c *Master) Config() master.Config {
 		Addresses: c.Server.All(), LeafAddresses: c.Server.LeafAddresses,
 		Zone: c.DNS.Zone, AllowedDomains: c.Edge.AllowedDomains, BackendCIDRs: c.backends, ConfineNodes: len(c.Edge.BackendCIDRs) > 0,
 		DNSAddr: c.DNS.Listen, Resolvers: c.DNS.Resolvers, CheckDNS: c.DNS.Check, CertificateLifetime: time.Duration(c.CA.Lifetime),
-		MCNS:         master.MCNS{URL: c.MCNS.ServerURL, CAFile: c.MCNS.CACert, TokenFile: c.MCNS.TokenPath, Zone: c.MCNS.Zone},
-		ACME:         master.ACME{Directory: c.ACME.Directory, Email: c.ACME.Email, KeyID: c.ACME.EABKeyID, MACKey: c.ACME.EABMACKey, CAFile: c.ACME.CACert, Retry: time.Duration(c.ACME.Retry)},
+		MCNS:      master.MCNS{URL: c.MCNS.ServerURL, CAFile: c.MCNS.CACert, TokenFile: c.MCNS.TokenPath, Zone: c.MCNS.Zone},
+		ACME:      master.ACME{Directory: c.ACME.Directory, Email: c.ACME.Email, KeyID: c.ACME.EABKeyID, MACKey: c.ACME.EABMACKey, CAFile: c.ACME.CACert, Retry: time.Duration(c.ACME.Retry)},
+		HealDelay: time.Duration(c.Healing.Delay), StartDelay: time.Duration(c.Healing.StartDelay), Member: c.Cluster.Member, ClusterAddr: c.Cluster.Addr, Peers: c.Cluster.Peers,
 		AllowedNodes: c.Registration.AllowedAgents, MaxNodes: c.Registration.MaxNodes,
 		DeployTimeout: time.Duration(c.Timeouts.Deploy), EdgeTimeout: time.Duration(c.Timeouts.EdgeRoute),
 		HealthTimeout: time.Duration(c.Timeouts.HealthCheck), UndeployTimeout: time.Duration(c.Timeouts.Undeploy),

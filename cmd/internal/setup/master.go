@@ -31,28 +31,36 @@ type Master struct {
 }
 
 // ConfigPath returns the path of the master's configuration.
-func (m Master) ConfigPath() string { return filepath.Join(m.Dir, "mcp-master.toml") }
+func (m Master) ConfigPath() string { return filepath.Join(m.Dir, configName) }
 
 // ProfilePath returns the path of the first admin's profile.
 func (m Master) ProfilePath() string { return filepath.Join(m.Dir, "admin", config.ProfileFile) }
 
-// Init makes the cluster. A configuration that is already there stays, and kept says so.
-func (m Master) Init() (kept bool, err error) {
+// complete checks the flags, and fills in what they leave out.
+func (m *Master) complete() (err error) {
 	if m.Addresses, err = addresses("--address", m.Addresses, config.MasterPort); err != nil {
-		return false, err
+		return err
 	}
 	port := cmp.Or(m.port(false), config.MasterPort)
 	m.Listen = withPort(cmp.Or(m.Listen, config.Join("", port)), port)
 	if err := config.CheckListen(m.Listen); err != nil {
-		return false, program.Usagef("--listen: %v", err)
+		return program.Usagef("--listen: %v", err)
 	}
 	for i, domain := range m.AllowedDomains {
 		m.AllowedDomains[i] = spec.NormalHostname(domain)
 		if err := spec.CheckHostname(m.AllowedDomains[i]); err != nil {
-			return false, program.Usagef("--allow-domain: %v", err)
+			return program.Usagef("--allow-domain: %v", err)
 		}
 	}
 
+	return nil
+}
+
+// Init makes the cluster. A configuration that is already there stays, and kept says so.
+func (m Master) Init() (kept bool, err error) {
+	if err := m.complete(); err != nil {
+		return false, err
+	}
 	user, err := NewUser()
 	if err != nil {
 		return false, err

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"bytes"
 	"cmp"
 	"crypto/rand"
 	"crypto/tls"
@@ -53,6 +54,7 @@ func routes() *http.ServeMux {
 	})
 	text("/fetch", fetch)
 	text("/say", func(r *http.Request) (any, error) { return fmt.Println(r.FormValue("text")) })
+	text("/hoard", func(*http.Request) (any, error) { return len(bytes.Repeat([]byte{1}, 512<<20)), nil })
 	text("/sick", func(*http.Request) (any, error) { return sick.Swap(true), nil })
 	text("/health", func(*http.Request) (any, error) {
 		if sick.Load() {

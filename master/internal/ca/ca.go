@@ -10,6 +10,7 @@ import (
 	"encoding/pem"
 	"fmt"
 	"net"
+	"net/url"
 	"sync"
 	"time"
 
@@ -66,9 +67,10 @@ func Load(certPEM, keyPEM []byte) (*CA, error) {
 }
 
 // SignIdentity certifies a node or a user. It also returns the key's fingerprint.
-func (c *CA) SignIdentity(id bus.Identity, csr string) (cert, fingerprint string, err error) {
+func (c *CA) SignIdentity(id bus.Identity, csr string, more ...*url.URL) (cert, fingerprint string, err error) {
 	template := identityTemplate(id)
 	template.ExtKeyUsage = []x509.ExtKeyUsage{x509.ExtKeyUsageClientAuth}
+	template.URIs = append(template.URIs, more...)
 	lifetime := userLifetime
 	if id.Kind == bus.KindNode {
 		lifetime = c.Lifetime

@@ -7,6 +7,7 @@ import (
 	"context"
 	"errors"
 	"log/slog"
+	"slices"
 	"sync"
 	"time"
 
@@ -99,21 +100,25 @@ func (f *Fleet) Stop() {
 func (f *Fleet) restoreAccounts() error {
 	var errs []error
 	for _, r := range f.state.Revoked.All() {
-		if r.Kind == bus.KindNode {
-			errs = append(errs, f.hub.Revoke(r.NATSKey))
-		}
+		errs = append(errs, r.Apply(f.hub))
 	}
 	for _, n := range f.state.Nodes.All() {
 		if _, revoked := f.state.Revoked.Get(n.Account); revoked {
 			errs = append(errs, f.forget(n.Name))
-		} else if n.Account != "" {
-			errs = append(errs, f.hub.AdmitNode(n.Name, n.Account))
-		}
-		if n.Token != nil && time.Now().Before(n.Token.Expires) {
-			errs = append(errs, f.hub.AdmitToken(n.Name, n.Token.Account, n.Token.Expires))
+		} else {
+			errs = append(errs, n.Admit(f.hub))
 		}
 	}
 	return errors.Join(errs...)
+}
+
+// Masters returns where operators and agents reach the masters, this one first.
+func (f *Fleet) Masters() (addresses, leaves []string) {
+	addresses, leaves = f.cfg.JoinAddresses, f.cfg.Leaves
+	for _, m := range f.state.Masters.All() {
+		addresses, leaves = slices.Concat(addresses, m.Addresses), slices.Concat(leaves, m.Leaves)
+	}
+	return bus.Addresses("", addresses...), bus.Addresses("", leaves...)
 }
 
 // Known returns the nodes that the configuration names in advance.

@@ -3,6 +3,7 @@ package fleet
 import (
 	"cmp"
 	"context"
+	"crypto/x509"
 	"fmt"
 	"slices"
 	"strings"
@@ -52,7 +53,8 @@ func (f *Fleet) Add(ctx context.Context, req subjects.NodeAddRequest) (rep subje
 	}
 	f.state.Emit(subjects.Event{Kind: subjects.EventNodeAdded, Node: node.Name, Actor: bus.Caller(ctx),
 		Message: fmt.Sprintf("node %s may join with the role %s", node.Name, node.Role)})
-	token := bus.Token{Node: node.Name, Role: node.Role, Addresses: f.cfg.JoinAddresses, Leaves: f.cfg.Leaves,
+	addresses, leaves := f.Masters()
+	token := bus.Token{Node: node.Name, Role: node.Role, Addresses: addresses, Leaves: leaves,
 		CA: bus.Fingerprint(f.ca.Root), Expires: expires.Unix(), Seed: seed}
 	return subjects.NodeAddReply{Token: token.Encode(), Role: node.Role, Expires: expires}, nil
 }
@@ -96,9 +98,6 @@ func (f *Fleet) Join(ctx context.Context, req subjects.JoinRequest) (rep subject
 			"this token for %s has been used, replaced or withdrawn, or has expired; get a new one with: mcp node add %s", name, name)
 	}
 	rep = subjects.JoinReply{Role: node.Role, Edge: node.Edge, CA: string(f.ca.PEM)}
-	if rep.Certificate, node.Key, err = f.ca.SignIdentity(bus.Identity{Kind: bus.KindNode, Name: name}, req.CSR); err != nil {
-		return subjects.JoinReply{}, err
-	}
 	// The account's seed is not kept: it has signed the one user that it ever will.
 	seed, account, err := bus.NewAccountKey()
 	if err == nil {
@@ -106,6 +105,9 @@ func (f *Fleet) Join(ctx context.Context, req subjects.JoinRequest) (rep subject
 	}
 	if err == nil {
 		node.Token, node.Account = nil, account
+		rep.Certificate, node.Key, err = f.ca.SignIdentity(bus.Identity{Kind: bus.KindNode, Name: name}, req.CSR, node.Standing().URI())
+	}
+	if err == nil {
 		err = f.state.Nodes.Put(name, node)
 	}
 	if err == nil {
@@ -116,6 +118,26 @@ func (f *Fleet) Join(ctx context.Context, req subjects.JoinRequest) (rep subject
 	}
 	f.state.Emit(subjects.Event{Kind: subjects.EventNodeJoined, Node: name, Message: "node " + name + " joined"})
 	return rep, nil
+}
+
+// Recognise makes the record of a node again that joined after the store's backup, from its certificate.
+// That only opens its account, which is of no use without the node's keys.
+func (f *Fleet) Recognise(cert *x509.Certificate) {
+	id, standing := bus.IdentityOf(cert), bus.StandingOf(cert)
+	known := func() bool {
+		node, _ := f.state.Nodes.Get(id.Name)
+		_, revoked := f.state.Revoked.Get(standing.Account)
+		return node.Account != "" || revoked || standing.Account == ""
+	}
+	if known() {
+		return
+	}
+	f.members.Lock()
+	defer f.members.Unlock()
+	node := state.Node{Name: id.Name, Role: standing.Role, Edge: standing.Edge, Account: standing.Account, Key: bus.Fingerprint(cert)}
+	if !known() && f.state.Nodes.Put(node.Name, node) == nil && node.Admit(f.hub) == nil { // else the node tries again
+		f.state.Emit(subjects.Event{Kind: subjects.EventNodeJoined, Severity: subjects.SeverityWarning, Node: node.Name, Message: "node " + node.Name + " is newer than the store, and was let back in"})
+	}
 }
 
 func proves(req subjects.JoinRequest, token *state.Token) bool {

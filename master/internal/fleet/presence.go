@@ -3,6 +3,7 @@ package fleet
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"sync"
 	"sync/atomic"
@@ -25,6 +26,9 @@ const (
 // A Presence is what the master has observed of a node. Its maps are shared and never change.
 type Presence struct {
 	Status, Reason string
+	// Since is when the status last changed. LostEarlier says that it was unhealthy before this master started, and has not been heard since.
+	Since       time.Time
+	LostEarlier bool
 	// Heard is when Heartbeat arrived; zero if none has since the master started.
 	Heard     time.Time
 	Heartbeat subjects.Heartbeat
@@ -81,9 +85,10 @@ func (f *Fleet) watch(node string) {
 	if f.nodes[node] != nil {
 		return
 	}
+	record, _ := f.state.Nodes.Get(node)
 	ctx, cancel := context.WithCancel(f.ctx)
 	w := &watcher{name: node, wake: make(chan struct{}, 1), cancel: cancel, done: make(chan struct{}),
-		presence: Presence{Status: subjects.NodeUnknown, Reason: "not heard from since the master started"}}
+		presence: Presence{Status: subjects.NodeUnknown, Reason: "not heard from since the master started", LostEarlier: record.Status == subjects.NodeUnhealthy}}
 	w.stale.Store(true)
 	f.nodes[node] = w
 	f.watchers.Go(func() {
@@ -112,7 +117,7 @@ func (f *Fleet) onHeartbeat(msg *nats.Msg) {
 
 func (f *Fleet) heard(w *watcher, beat subjects.Heartbeat) {
 	f.state.Saw(beat.Generation)
-	w.update(func(p *Presence) { p.Heard, p.Heartbeat = time.Now(), beat })
+	w.update(func(p *Presence) { p.Heard, p.Heartbeat, p.LostEarlier = time.Now(), beat, false })
 	w.poke()
 }
 
@@ -124,7 +129,7 @@ func (f *Fleet) look(ctx context.Context, w *watcher) {
 		case <-ctx.Done():
 			return
 		case <-w.wake:
-		case <-time.After(silenceBeforeProbe):
+		case <-time.After(w.untilProbe()):
 		}
 		if time.Since(synced) > syncInterval {
 			synced = time.Now()
@@ -178,7 +183,7 @@ func (f *Fleet) setStatus(ctx context.Context, w *watcher, status, reason string
 	if p := w.snapshot(); ctx.Err() != nil || p.Status == status && p.Reason == reason {
 		return
 	}
-	w.update(func(p *Presence) { p.Status, p.Reason = status, reason })
+	w.update(func(p *Presence) { p.Status, p.Reason, p.Since = status, reason, time.Now() })
 	f.mu.Lock()
 	close(f.changed)
 	f.changed = make(chan struct{})
@@ -199,6 +204,13 @@ func (f *Fleet) setStatus(ctx context.Context, w *watcher, status, reason string
 		e.Kind, e.Severity, e.Message = subjects.EventNodeDown, subjects.SeverityError, e.Message+": "+reason
 	}
 	f.state.Emit(e)
+}
+
+func (w *watcher) untilProbe() time.Duration {
+	if p := w.snapshot(); p.Connected() {
+		return max(silenceBeforeProbe-time.Since(p.Heard), 0)
+	}
+	return silenceBeforeProbe
 }
 
 func (w *watcher) snapshot() Presence {
@@ -222,5 +234,24 @@ func (w *watcher) poke() {
 	select {
 	case w.wake <- struct{}{}:
 	default:
+	}
+}
+
+// whileHeard returns a context that also ends once a node's heartbeats have stopped, so that a call to it does not delay the probe.
+func (f *Fleet) whileHeard(ctx context.Context, node string) (context.Context, context.CancelFunc) {
+	ctx, cancel := context.WithCancelCause(ctx)
+	left := func() time.Duration { return silenceBeforeProbe - time.Since(f.Presence(node).Heard) }
+	var watch func()
+	watch = func() {
+		if left() <= 0 {
+			cancel(errors.New("its heartbeats have stopped"))
+		} else if ctx.Err() == nil {
+			time.AfterFunc(left(), watch)
+		}
+	}
+	first := time.AfterFunc(max(left(), time.Second), watch)
+	return ctx, func() {
+		first.Stop()
+		cancel(nil)
 	}
 }

@@ -28,6 +28,9 @@ func (f *Fleet) UpdateRoster() {
 			roster.Peers = append(roster.Peers, subjects.Peer{Name: n.Name, Key: n.Key, Edge: n.Edge, Addresses: n.Addresses(), Tunnel: f.TunnelOf(n)})
 		}
 	}
+	for _, m := range f.state.Masters.All() {
+		roster.Masters = append(roster.Masters, m.Leaves...)
+	}
 	roster.Supplied = map[string]string{}
 	for _, s := range f.state.Supplied.All() {
 		roster.Supplied[s.Hostname] = fmt.Sprintf("%.8x", sha256.Sum256([]byte(s.Chain)))
@@ -53,7 +56,8 @@ func (f *Fleet) TunnelOf(n state.Node) []string {
 	if reg.TunnelPort == 0 || n.Role != subjects.RoleMaster && len(reg.Addresses) > 0 {
 		return reg.Tunnel
 	}
-	return bus.Addresses("", slices.Concat(reg.Tunnel, bus.WithPort(f.cfg.JoinAddresses, reg.TunnelPort))...)
+	masters, _ := f.Masters()
+	return bus.Addresses("", slices.Concat(reg.Tunnel, bus.WithPort(masters, reg.TunnelPort))...)
 }
 
 // Announce updates the roster, waits until the connected nodes have it, and returns the others.

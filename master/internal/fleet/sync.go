@@ -39,6 +39,8 @@ func (f *Fleet) Introduce(ctx context.Context, nodes ...string) {
 
 // catchUp syncs a node if that is due, and reads its report if that has changed.
 func (f *Fleet) catchUp(ctx context.Context, w *watcher) error {
+	ctx, cancel := f.whileHeard(ctx, w.name)
+	defer cancel()
 	w.talking.Lock()
 	defer w.talking.Unlock()
 	if w.stale.Swap(false) {

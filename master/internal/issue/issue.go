@@ -78,7 +78,7 @@ func (is *Issuer) Sign(ctx context.Context, req subjects.CertRequest) (rep subje
 // Renew signs the key that the calling node joined with, even if its certificate has expired.
 func (is *Issuer) Renew(ctx context.Context, req subjects.CertRequest) (subjects.CertReply, error) {
 	node, _ := is.State.Nodes.Get(bus.Caller(ctx))
-	chain, key, err := is.CA.SignIdentity(bus.Identity{Kind: bus.KindNode, Name: bus.Caller(ctx)}, req.CSR)
+	chain, key, err := is.CA.SignIdentity(bus.Identity{Kind: bus.KindNode, Name: bus.Caller(ctx)}, req.CSR, node.Standing().URI())
 	if err == nil && key != node.Key {
 		return subjects.CertReply{}, subjects.Errorf(subjects.CodeDenied, "that is not the key of node %s", bus.Caller(ctx))
 	}

@@ -44,8 +44,9 @@ func (z *Zone) records() map[string]subjects.Record {
 		add(z.nodeName(n.Name), "", n.Name, 0, true)
 		p := z.fleet.Presence(n.Name)
 		for service, o := range p.Services {
-			slot, assigned := z.state.Slot(service, n.Name)
-			if o.Tombstone || len(o.Instances) == 0 || (!assigned || slot.Tombstone) && !z.state.IsHeld(n.Name, o.Head) {
+			record, _ := z.state.Services.Get(service)
+			assigned := slices.ContainsFunc(record.Targets(), func(t *state.Target) bool { return slices.Contains(t.Nodes, n.Name) })
+			if o.Tombstone || len(o.Instances) == 0 || !assigned && !z.state.IsHeld(n.Name, o.Head) {
 				continue
 			}
 			ready := o.Ready && p.Connected()

@@ -24,6 +24,8 @@ const (
 	// reviewInterval makes up for a change that gave no notice, and gap joins changes that come close together.
 	reviewInterval, gap = 5 * time.Second, 20 * time.Millisecond
 	ttl                 = 5
+	// CacheTime is how long a client may go on using a name's old address. Go keeps a hosts file as long as the TTL.
+	CacheTime = (ttl + 1) * time.Second
 )
 
 // Config is the names' part of the master's configuration.

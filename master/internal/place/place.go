@@ -17,6 +17,7 @@ import (
 type Node struct {
 	Name, Role, Status string
 	Containers, Exec   bool // what it can run
+	Cordoned           bool
 	Memory             uint64
 	CPUs               int
 	// Services are the other services on it.
@@ -34,7 +35,10 @@ type Request struct {
 
 // Place returns the nodes for a service, or why there are none.
 func Place(req Request, nodes []Node) ([]string, error) {
-	s := req.Service
+	s, nodes := req.Service, slices.Clone(nodes)
+	for i, n := range nodes { // a cordon keeps off only what is new to a node
+		nodes[i].Cordoned = n.Cordoned && !slices.Contains(req.Current, n.Name) && n.Name != req.DataNode
+	}
 	switch {
 	case s.HasData() && req.DataNode != "":
 		return withData(req, nodes)
@@ -75,6 +79,23 @@ func Place(req Request, nodes []Node) ([]string, error) {
 	return chosen, nil
 }
 
+// Replace returns a service's nodes with others in place of as many of leaving as can be.
+func Replace(s *spec.Service, current, leaving []string, nodes []Node) ([]string, error) {
+	one := *s
+	one.Replicas, current = nil, slices.Clone(current)
+	for i, old := range leaving {
+		nodes = slices.DeleteFunc(slices.Clone(nodes), func(n Node) bool { return slices.Contains(current, n.Name) })
+		found, err := Place(Request{Service: &one}, nodes)
+		if err != nil && i == 0 {
+			return nil, err
+		} else if err == nil {
+			current[slices.Index(current, old)] = found[0]
+		}
+	}
+	slices.Sort(current)
+	return current, nil
+}
+
 func withData(req Request, nodes []Node) ([]string, error) {
 	s := req.Service
 	if s.Node != "" && s.Node != req.DataNode {
@@ -112,6 +133,8 @@ func tooFew(want, have int, refusals map[string]int) error {
 // refusal completes "the node ...", or is empty if the node can take the service.
 func refusal(s *spec.Service, n Node) string {
 	switch {
+	case n.Cordoned:
+		return "is cordoned"
 	case n.Role == subjects.RoleEdge || n.Status == subjects.NodeHealthy:
 		return cmp.Or(unsuited(s, n), full(s, n))
 	case n.Status == subjects.NodeUnknown:

@@ -60,8 +60,7 @@ func (c *Coordinator) checkPolicy(def *spec.Service) error {
 
 // place returns the nodes for a definition, or why there are none.
 func (ch *change) place(def *spec.Service) ([]string, error) {
-	others := slices.DeleteFunc(ch.state.Services.All(), func(s state.Service) bool { return s.Name == ch.name })
-	nodes, err := place.Place(ch.placeRequest(def), ch.candidates(others))
+	nodes, err := place.Place(ch.placeRequest(def), ch.candidates())
 	if err == nil && len(ch.state.Edges()) == 0 && slices.ContainsFunc(def.Routes(), func(r spec.Route) bool { return r.Public }) {
 		err = errors.New("it has a public route and the fleet has no edge; add one with: mcp node add NAME --role edge (or --edge)")
 	}
@@ -91,7 +90,8 @@ func (ch *change) placeRequest(def *spec.Service) place.Request {
 	return req
 }
 
-func (ch *change) candidates(others []state.Service) []place.Node {
+func (ch *change) candidates() []place.Node {
+	others := slices.DeleteFunc(ch.state.Services.All(), func(s state.Service) bool { return s.Name == ch.name })
 	on := map[string][]*spec.Service{}
 	for _, s := range others {
 		counted := map[string]bool{}
@@ -106,7 +106,7 @@ func (ch *change) candidates(others []state.Service) []place.Node {
 	var nodes []place.Node
 	for _, n := range ch.state.Nodes.All() {
 		p := ch.fleet.Presence(n.Name)
-		node := place.Node{Name: n.Name, Role: n.Role, Status: p.Status, Memory: p.Heartbeat.MemoryTotal, CPUs: p.Heartbeat.CPUs, Services: on[n.Name]}
+		node := place.Node{Name: n.Name, Role: n.Role, Status: p.Status, Cordoned: n.Cordoned, Memory: p.Heartbeat.MemoryTotal, CPUs: p.Heartbeat.CPUs, Services: on[n.Name]}
 		if reg := n.Registration; reg != nil {
 			node.Containers, node.Exec = reg.Engine != "", reg.Exec
 		}

@@ -7,6 +7,7 @@ import (
 	"context"
 	"log/slog"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/metacircular/mcp/master/internal/names"
@@ -24,6 +25,8 @@ type Config struct {
 	// AllowedDomains confine public hostnames; empty allows any.
 	AllowedDomains                              []string
 	DeployTimeout, EdgeTimeout, UndeployTimeout time.Duration
+	// HealDelay is how long services stay on a node that is unhealthy, and StartDelay on one not heard since the start.
+	HealDelay, StartDelay time.Duration
 }
 
 // A Coordinator carries out the changes to every service.
@@ -37,6 +40,8 @@ type Coordinator struct {
 	// admitting is held from checking a change until it is recorded, so that two
 	// cannot both take one hostname, port or last bit of room.
 	admitting sync.Mutex
+
+	waiting atomic.Value // the healer's notices
 
 	mu    sync.Mutex
 	turns map[string]chan struct{} // closed when a service's change ends
@@ -80,20 +85,9 @@ func (c *Coordinator) takeTurn(ctx context.Context, name string) (release func()
 		bus.Report(ctx, subjects.Step{Name: "queue", Status: subjects.StepOK, Detail: "waiting for another change to " + name})
 	})
 	for {
-		c.mu.Lock()
-		turn, busy := c.turns[name]
-		if !busy {
-			turn = make(chan struct{})
-			c.turns[name] = turn
-		}
-		c.mu.Unlock()
-		if !busy {
-			return func() {
-				c.mu.Lock()
-				defer c.mu.Unlock()
-				delete(c.turns, name)
-				close(turn)
-			}, nil
+		release, turn := c.tryTurn(name)
+		if release != nil {
+			return release, nil
 		}
 		waiting()
 		select {
@@ -104,7 +98,24 @@ func (c *Coordinator) takeTurn(ctx context.Context, name string) (release func()
 	}
 }
 
-var errStopping = subjects.Errorf(subjects.CodeUnreachable, "the master is stopping; it will finish or undo what it had recorded when it starts again")
+// tryTurn takes a turn that is free, and else returns the one to wait for.
+func (c *Coordinator) tryTurn(name string) (release func(), busy <-chan struct{}) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if turn, ok := c.turns[name]; ok {
+		return nil, turn
+	}
+	turn := make(chan struct{})
+	c.turns[name] = turn
+	return func() {
+		c.mu.Lock()
+		defer c.mu.Unlock()
+		delete(c.turns, name)
+		close(turn)
+	}, nil
+}
+
+var errStopping = subjects.Errorf(subjects.CodeUnreachable, "the master is stopping, or no longer leads; what it had recorded is finished or undone when one leads again")
 
 func (ch *change) record() state.Service {
 	record, _ := ch.state.Services.Get(ch.name)

@@ -74,6 +74,9 @@ func (ch *change) judge(ctx context.Context, step, fails string, answers []answe
 	}
 	warned := map[string]bool{}
 	for _, a := range answers {
+		if a.status.Warning != "" {
+			ch.step(ctx, step, subjects.StepWarning, a.node+": "+a.status.Warning)
+		}
 		if s := a.status; a.err == nil && s.CertProblem != "" && !warned[s.Hostname] {
 			warned[s.Hostname] = true
 			ch.step(ctx, "certificate", subjects.StepWarning, fmt.Sprintf("%s serves %s with its %s certificate for now: %s", a.node, s.Hostname, s.CertSource, s.CertProblem))

@@ -17,7 +17,7 @@ func (ch *change) pinImages(ctx context.Context) (*state.Target, error) {
 	record := ch.record()
 	images := map[string]subjects.Image{}
 	maps.Copy(images, record.Next.Images)
-	for _, node := range record.Next.Nodes {
+	for _, node := range ch.arriving(record.Next) {
 		for _, c := range record.Next.Definition.Components {
 			if c.IsProcess() {
 				continue

@@ -98,7 +98,11 @@ func (ch *change) settle(ctx context.Context) error {
 	errs := []error{ch.settleEdges(ctx)}
 
 	placement, _ := ch.state.Placements.Get(ch.name)
-	for _, node := range slices.Sorted(maps.Keys(placement.Nodes)) {
+	nodes := slices.Collect(maps.Keys(placement.Nodes))
+	if running != nil {
+		nodes = append(nodes, running.Nodes...)
+	}
+	for _, node := range slices.Compact(slices.Sorted(slices.Values(nodes))) {
 		slot, wanted := placement.Nodes[node], running != nil && slices.Contains(running.Nodes, node)
 		switch _, held := ch.fleet.Held(ch.name)[node]; {
 		case held: // only the operator's own command replaces it

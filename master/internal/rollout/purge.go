@@ -33,7 +33,7 @@ func (c *Coordinator) Purge(ctx context.Context, req subjects.PurgeRequest) (pur
 		if purged, err = ch.purgeNodes(ctx, record, history, false); err != nil {
 			return fmt.Errorf("%w; the history stays, so run the purge again", err)
 		}
-		if err := ch.state.Erase(ctx, ch.name, history); err != nil {
+		if err := ch.state.Erase(ch.name, history); err != nil {
 			return err
 		}
 		ch.emit(subjects.EventServicePurged, "", fmt.Sprintf("%s was purged (volumes deleted: %d)", ch.name, len(purged.Deleted)), nil)

@@ -9,24 +9,22 @@ import (
 	"github.com/metacircular/mcp/master/internal/state"
 )
 
-// Resume finishes or undoes whatever the last master left half done. It takes
-// those services' turns before it returns, so that it comes before any new
-// request. The returned function waits for the work.
-func (c *Coordinator) Resume(ctx context.Context) (wait func()) {
+// resumeAll finishes or undoes whatever is half done and that nobody is working on, such as what the last master
+// left. It takes those services' turns before it returns, so that it comes before any new request.
+func (c *Coordinator) resumeAll(ctx context.Context, work *sync.WaitGroup) {
 	routes := map[string]int{}
 	for _, r := range c.state.EdgeRoutes.All() {
 		if !r.Tombstone {
 			routes[r.Service]++
 		}
 	}
-	var work sync.WaitGroup
 	for _, s := range c.state.Services.All() {
-		if c.finished(s, routes[s.Name]) {
+		if c.finished(s, routes[s.Name]) || s.Next == nil && len(c.fleet.Held(s.Name)) > 0 {
 			continue
 		}
-		release, err := c.takeTurn(ctx, s.Name)
-		if err != nil {
-			break
+		release, _ := c.tryTurn(s.Name)
+		if release == nil {
+			continue
 		}
 		work.Go(func() {
 			defer release()
@@ -35,7 +33,6 @@ func (c *Coordinator) Resume(ctx context.Context) (wait func()) {
 			}
 		})
 	}
-	return work.Wait
 }
 
 // finished reports whether a service's placement and edge routes follow its record.
@@ -69,7 +66,7 @@ func (ch *change) resume(ctx context.Context) error {
 		ch.actor = next.Actor
 		window, cancel := context.WithTimeout(ctx, returnWindow)
 		defer cancel()
-		for _, node := range next.Nodes {
+		for _, node := range ch.arriving(next) {
 			ch.fleet.Await(window, node)
 		}
 		if len(ch.fleet.Held(ch.name)) > 0 {
@@ -77,5 +74,6 @@ func (ch *change) resume(ctx context.Context) error {
 		}
 		return ch.roll(ctx)
 	}
-	return errors.Join(ch.dropLostNodes(ctx), ch.settle(ctx))
+	err := ch.dropLostNodes(ctx)
+	return errors.Join(err, ch.settle(ctx))
 }

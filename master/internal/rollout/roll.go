@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -17,7 +18,7 @@ func (ch *change) roll(ctx context.Context) error {
 		fmt.Errorf("the master's [timeouts] deploy of %v ran out", ch.cfg.DeployTimeout))
 	defer cancel()
 
-	publicDNS := ch.zone.Warnings(limited, publicRoutes(ch.record().Next))
+	publicDNS := ch.publicDNS(limited)
 	next, err := ch.pinImages(limited)
 	if err != nil {
 		return ch.abort(ctx, "image", err)
@@ -26,7 +27,8 @@ func (ch *change) roll(ctx context.Context) error {
 	ch.step(ctx, "place", subjects.StepOK, fmt.Sprintf("placed on %s (revision %d)", strings.Join(next.Nodes, ", "), next.Revision))
 
 	var applied subjects.Applied
-	for _, node := range next.Nodes {
+	old := ch.record().Running()
+	for _, node := range ch.arriving(next) {
 		if applied, err = ch.assign(limited, node, next); err != nil {
 			return ch.failed(ctx, next, applied, err)
 		}
@@ -37,12 +39,22 @@ func (ch *change) roll(ctx context.Context) error {
 	ch.warn(ctx, "deploy", applied.Warnings)
 	ch.warn(ctx, "dns", append(ch.publishNames(ctx), publicDNS()...))
 
-	err = errors.Join(ch.setUpEdges(ctx), ch.settle(ctx))
+	err = ch.setUpEdges(ctx)
+	ch.linger(ctx, old, next)
+	err = errors.Join(err, ch.settle(ctx))
 	ch.result.URLs = append(ch.result.URLs, applied.URLs...)
 	if err != nil {
 		return ch.announce(next, fmt.Errorf("%w; revision %d is running, and mcp keeps trying", err, next.Revision))
 	}
 	return ch.announce(next, nil)
+}
+
+// arriving returns the nodes that must have a target before it counts. In a move, the others run it already.
+func (ch *change) arriving(t *state.Target) []string {
+	running := ch.record().Running()
+	return slices.DeleteFunc(slices.Clone(t.Nodes), func(node string) bool {
+		return t.Action == actionMove && running != nil && slices.Contains(running.Nodes, node)
+	})
 }
 
 // warn ends a step that is ok unless it has warnings.
@@ -52,6 +64,13 @@ func (ch *change) warn(ctx context.Context, step string, warnings []string) {
 	} else {
 		ch.step(ctx, step, subjects.StepOK, "")
 	}
+}
+
+func (ch *change) publicDNS(ctx context.Context) func() []string {
+	if next := ch.record().Next; next.Action != actionMove { // that is in a hurry, and nobody reads its steps
+		return ch.zone.Warnings(ctx, publicRoutes(next))
+	}
+	return func() []string { return nil }
 }
 
 func (ch *change) publishNames(ctx context.Context) (warnings []string) {

@@ -90,19 +90,14 @@ func (c *Coordinator) cutOff(ctx context.Context, req subjects.NodeRemoveRequest
 	if _, ok := c.state.Nodes.Get(req.Name); !ok {
 		return nil, subjects.Errorf(subjects.CodeNotFound, "there is no node %.70q; see mcp node list", req.Name)
 	}
-	for _, s := range c.state.Services.All() {
-		if slices.ContainsFunc(s.Targets(), func(t *state.Target) bool { return slices.Contains(t.Nodes, req.Name) }) {
-			services = append(services, s.Name)
-		}
-	}
-	if len(services) > 0 && !req.Force {
-		return nil, subjects.Errorf(subjects.CodeRefused, "node %s has the services %s; undeploy or move them first, or cut it off anyway with --force",
+	if services = c.servicesOn(req.Name); len(services) > 0 && !req.Force {
+		return nil, subjects.Errorf(subjects.CodeRefused, "node %s has the services %s; move them first with mcp node drain, or cut it off anyway with --force",
 			req.Name, strings.Join(services, ", "))
 	}
 	return services, c.fleet.Remove(req.Name, bus.Caller(ctx))
 }
 
-// dropLostNodes takes removed nodes out of the running target, and undeploys a service that has no other.
+// dropLostNodes replaces removed nodes or, if it cannot, takes them out, and undeploys a service that has no other.
 func (ch *change) dropLostNodes(ctx context.Context) error {
 	running := ch.record().Running()
 	if running == nil {
@@ -112,7 +107,12 @@ func (ch *change) dropLostNodes(ctx context.Context) error {
 		n, _ := ch.state.Nodes.Get(node)
 		return n.Registration == nil
 	})
-	if len(left) == 0 {
+	lost := slices.DeleteFunc(slices.Clone(running.Nodes), func(node string) bool { return slices.Contains(left, node) })
+	if len(lost) == 0 {
+		return nil
+	} else if ch.move(bus.Quietly(ctx), lost) == nil {
+		return ch.dropLostNodes(ctx)
+	} else if len(left) == 0 {
 		return ch.undeploy(ctx)
 	}
 	if err := ch.write(func(s *state.Service) { s.Current.Nodes = left }); err != nil {

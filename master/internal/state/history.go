@@ -18,7 +18,7 @@ func (s *State) Archive(ctx context.Context, t *Target, failure string) error {
 	if err := s.revisions.Add(ctx, revisionKey(t.Definition.Name, t.Revision), Revision{Target: *t, Failure: failure}); err != nil || t.Revision <= keptRevisions {
 		return err
 	}
-	return s.revisions.Delete(ctx, revisionKey(t.Definition.Name, t.Revision-keptRevisions))
+	return s.revisions.Delete(revisionKey(t.Definition.Name, t.Revision-keptRevisions))
 }
 
 // Revision returns one revision of a service, if it is kept.
@@ -40,9 +40,9 @@ func (s *State) History(ctx context.Context, record Service) ([]Revision, error)
 }
 
 // Erase deletes a service's history and then its record.
-func (s *State) Erase(ctx context.Context, service string, history []Revision) error {
+func (s *State) Erase(service string, history []Revision) error {
 	for _, r := range history {
-		if err := s.revisions.Delete(ctx, revisionKey(service, r.Revision)); err != nil {
+		if err := s.revisions.Delete(revisionKey(service, r.Revision)); err != nil {
 			return err
 		}
 	}

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/metacircular/mcp/bus"
 	"github.com/metacircular/mcp/subjects"
 )
 
@@ -21,6 +22,8 @@ type Node struct {
 	Key     string `json:"key,omitempty"`
 	// Registration is set once its agent has connected.
 	Registration *subjects.Registration `json:"registration,omitempty"`
+	// Cordoned keeps new services off it.
+	Cordoned bool `json:"cordoned,omitempty"`
 	// Status is the last that was announced.
 	Status string `json:"status,omitempty"`
 }
@@ -29,6 +32,21 @@ type Node struct {
 type Token struct {
 	Account string    `json:"account"`
 	Expires time.Time `json:"expires"`
+}
+
+// Standing returns what the node's certificate should say of it.
+func (n Node) Standing() bus.Standing {
+	return bus.Standing{Account: n.Account, Role: n.Role, Edge: n.Edge}
+}
+
+// Admit opens a hub to the node, or to its token.
+func (n Node) Admit(hub *bus.Hub) error {
+	if n.Token != nil && time.Now().Before(n.Token.Expires) {
+		return hub.AdmitToken(n.Name, n.Token.Account, n.Token.Expires)
+	} else if n.Account != "" {
+		return hub.AdmitNode(n.Name, n.Account)
+	}
+	return nil
 }
 
 // ServesEdge reports whether public routes go to the node.
@@ -51,6 +69,14 @@ type Revocation struct {
 	NATSKey string `json:"nats_key"`
 	// Key is the fingerprint of an admin's certificate.
 	Key string `json:"key,omitempty"`
+}
+
+// Apply has a hub refuse the node or user.
+func (r Revocation) Apply(hub *bus.Hub) error {
+	if r.Kind == bus.KindUser {
+		return hub.RevokeUser(r.NATSKey)
+	}
+	return hub.Revoke(r.NATSKey)
 }
 
 // A User is a record of the bucket users, by name.

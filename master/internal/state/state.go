@@ -10,7 +10,6 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nuid"
 
 	"github.com/metacircular/mcp/kv"
@@ -19,7 +18,7 @@ import (
 
 const (
 	generationKey = "generation"
-	eventTimeout  = 5 * time.Second
+	eventTimeout  = 12 * time.Second
 	// maxLeap keeps a node that reports an absurd generation from using them all up.
 	maxLeap = 1 << 24
 )
@@ -35,6 +34,7 @@ type State struct {
 	Orders     *kv.Table[Order]
 	Accounts   *kv.Table[Account]
 	Supplied   *kv.Table[subjects.Supplied]
+	Masters    *kv.Table[subjects.Member]
 	Mirrored   *kv.Table[Mirrored]
 
 	store     *kv.Store
@@ -45,8 +45,8 @@ type State struct {
 }
 
 // Open reads the store.
-func Open(ctx context.Context, nc *nats.Conn, log *slog.Logger) (*State, error) {
-	store, err := kv.Open(ctx, nc)
+func Open(ctx context.Context, store *kv.Store, log *slog.Logger) (*State, error) {
+	err := store.Prepare(ctx, "nodes", "revoked", "users", "services", "placements", "edge_routes", "certificates", "mirrored")
 	if err != nil {
 		return nil, err
 	}
@@ -63,6 +63,7 @@ func Open(ctx context.Context, nc *nats.Conn, log *slog.Logger) (*State, error) 
 		load(ctx, store, &s.Accounts, "certificates", "account.>"),
 		load(ctx, store, &s.Supplied, "certificates", "supplied.>"),
 		load(ctx, store, &s.Mirrored, "mirrored", ">"),
+		load(ctx, store, &s.Masters, "meta", "member.*"),
 		load(ctx, store, &s.counters, "meta", generationKey))
 }
 
@@ -99,14 +100,20 @@ func (s *State) Saw(generation uint64) {
 // NewID returns a random id.
 func NewID() string { return rand.Text()[:16] }
 
-// Emit stores and logs an event of the master's.
-func (s *State) Emit(e subjects.Event) {
+// Stamped makes an event the master's, of this moment.
+func Stamped(e subjects.Event) subjects.Event {
 	e.ID, e.Time, e.Source = nuid.Next(), time.Now().UTC(), subjects.Master
 	if e.Severity == "" {
 		e.Severity = subjects.SeverityInfo
 	}
+	return e
+}
+
+// Emit stores and logs an event of the master's.
+func (s *State) Emit(e subjects.Event) {
+	e = Stamped(e)
 	s.log.Info(e.Message, "event", e.Kind)
-	ctx, cancel := context.WithTimeout(context.Background(), eventTimeout)
+	ctx, cancel := context.WithTimeout(s.store.Context(), eventTimeout)
 	defer cancel()
 	if err := s.store.Publish(ctx, e); err != nil {
 		s.log.Error("could not store an event", "event", e.Kind, "err", err)

@@ -134,19 +134,15 @@ func (u *Users) revoke(name, actor string) error {
 }
 
 func (u *Users) applyRevocations() error {
-	var keys []string
 	var errs []error
 	for _, r := range u.State.Revoked.All() {
 		if r.Kind != bus.KindUser {
 			continue
 		}
-		keys = append(keys, r.NATSKey)
+		errs = append(errs, r.Apply(u.Hub))
 		if user, _ := u.State.Users.Get(r.Name); user.NATSKey == r.NATSKey {
 			errs = append(errs, u.State.Users.Delete(r.Name))
 		}
 	}
-	if len(keys) == 0 {
-		return nil
-	}
-	return errors.Join(append(errs, u.Hub.RevokeUsers(keys))...)
+	return errors.Join(errs...)
 }

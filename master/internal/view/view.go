@@ -19,6 +19,8 @@ import (
 type View struct {
 	State *state.State
 	Fleet *fleet.Fleet
+	// Waiting tells of the services on nodes that are lost.
+	Waiting func() []subjects.Notice
 }
 
 // Nodes lists the nodes, with those that the configuration expects.
@@ -57,7 +59,7 @@ func (v View) Nodes(ctx context.Context, req subjects.PageRequest) (subjects.Pag
 }
 
 func nodeRow(n state.Node, p fleet.Presence) subjects.Node {
-	row := subjects.Node{Name: n.Name, Role: n.Role, Edge: n.Edge, Address: first(n.Addresses()), Addresses: n.Addresses(),
+	row := subjects.Node{Name: n.Name, Role: n.Role, Edge: n.Edge, Cordoned: n.Cordoned, Address: first(n.Addresses()), Addresses: n.Addresses(),
 		Status: p.Status, Reason: p.Reason, Containers: p.Heartbeat.Containers, Usage: p.Heartbeat.Usage, LastHeartbeat: timeOrNil(p.Heard)}
 	if reg := n.Registration; reg != nil {
 		row.Arch, row.Version, row.Via, row.Runtime = reg.Arch, reg.Version, reg.Via, reg.Engine

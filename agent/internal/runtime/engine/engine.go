@@ -136,7 +136,7 @@ func (e *Engine) List(ctx context.Context, service string) ([]runtime.Instance, 
 }
 
 func (e *Engine) instanceOf(c container.InspectResponse) runtime.Instance {
-	inst := runtime.Instance{ID: c.ID, Running: c.State.Running || c.State.Paused, ExitCode: c.State.ExitCode}
+	inst := runtime.Instance{ID: c.ID, Running: c.State.Running || c.State.Paused, ExitCode: c.State.ExitCode, OutOfMemory: c.State.OOMKilled}
 	// An instance with unreadable marks matches nothing, and so is replaced.
 	_ = json.Unmarshal([]byte(c.Config.Labels[labelMarks]), &inst.Marks)
 	if marks, ok := e.adopted.Load(c.ID); ok {

@@ -1,0 +1,141 @@
+package main
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"log/slog"
+	"os"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/metacircular/mcp/cmd/internal/config"
+	"github.com/metacircular/mcp/cmd/internal/program"
+	"github.com/metacircular/mcp/cmd/internal/setup"
+	"github.com/metacircular/mcp/master"
+)
+
+const defaultConfig = "/var/lib/mcp-master/mcp-master.toml"
+
+// load reads the configuration. Its log shows from a level up, or with nil from the file's own.
+func load(path string, level *slog.Level) (master.Config, error) {
+	file, notices, err := config.LoadMaster(path)
+	if err != nil {
+		return master.Config{}, err
+	}
+	for _, notice := range notices {
+		fmt.Fprintln(os.Stderr, "notice:", notice)
+	}
+	cfg := file.Config()
+	cfg.Log = program.Logger(os.Stderr, *cmp.Or(level, &file.Log.Level))
+	return cfg, nil
+}
+
+func readPassphrase(path string) (string, error) {
+	if path == "" {
+		return "", nil
+	}
+	text, err := os.ReadFile(path)
+	passphrase := strings.TrimRight(strings.TrimPrefix(string(text), "\ufeff"), "\r\n")
+	if err != nil || passphrase == "" {
+		return "", program.Usagef("--passphrase-file: %v", cmp.Or(err, errors.New("it is empty")))
+	}
+	return passphrase, nil
+}
+
+func backupCommand() *cobra.Command {
+	var path, passphraseFile string
+	cmd := &cobra.Command{
+		Use: "backup FILE", Short: "Write the store, the keys and the configuration to one file, also while the master runs", Args: cobra.ExactArgs(1),
+		Example: "  mcp-master backup /mnt/safe/mcp.backup --passphrase-file /root/passphrase",
+		RunE: func(cmd *cobra.Command, args []string) error {
+			cfg, err1 := load(path, new(slog.LevelWarn))
+			passphrase, err2 := readPassphrase(passphraseFile)
+			if err := cmp.Or(err1, err2); err != nil {
+				return err
+			}
+			if err := setup.Backup(cmd.Context(), cfg, path, args[0], passphrase); err != nil {
+				return err
+			}
+			if fmt.Printf("Wrote %s.\n", args[0]); passphrase == "" {
+				fmt.Fprintln(os.Stderr, "It has the cluster's keys and is not encrypted; see --passphrase-file.")
+			}
+			return nil
+		},
+	}
+	cmd.Flags().StringVar(&path, "config", defaultConfig, "configuration file")
+	cmd.Flags().StringVar(&passphraseFile, "passphrase-file", "", "encrypt with the passphrase in this file")
+	return cmd
+}
+
+// fromBackup completes a command that makes a master's directory.
+func fromBackup(cmd *cobra.Command, r *setup.Restored, check func() error) *cobra.Command {
+	var passphraseFile string
+	cmd.Args = cobra.ExactArgs(1)
+	cmd.RunE = func(cmd *cobra.Command, args []string) (err error) {
+		if r.Backup = args[0]; r.Dir == "" {
+			return program.Usagef("--dir is required")
+		}
+		if r.Passphrase, err = readPassphrase(passphraseFile); cmp.Or(err, check()) != nil {
+			return cmp.Or(err, check())
+		}
+		if err := r.Restore(cmd.Context(), program.Logger(os.Stderr, slog.LevelWarn)); err != nil {
+			return err
+		}
+		fmt.Printf("Made a master in %s. Check its configuration, and start it:\n  mcp-master server --config %s\n", r.Dir, r.ConfigPath())
+		return nil
+	}
+	cmd.Flags().StringVar(&r.Dir, "dir", "", "an empty directory for the store and the keys")
+	cmd.Flags().StringArrayVar(&r.Addresses, "address", nil, "HOST:PORT at which nodes and operators reach this master; repeat for fallbacks")
+	cmd.Flags().StringVar(&r.Listen, "listen", "", "with --address, the IP:PORT to listen on")
+	cmd.Flags().StringVar(&passphraseFile, "passphrase-file", "", "file with the backup's passphrase")
+	return cmd
+}
+
+func restoreCommand() *cobra.Command {
+	return fromBackup(&cobra.Command{
+		Use: "restore FILE --dir DIR", Short: "Make a lone master from a backup; its addresses stay unless --address is given",
+		Example: "  mcp-master restore mcp.backup --dir /var/lib/mcp-master",
+	}, new(setup.Restored), func() error { return nil })
+}
+
+func joinCommand() *cobra.Command {
+	r := new(setup.Restored)
+	cmd := fromBackup(&cobra.Command{
+		Use: "join BACKUP --dir DIR --member N --address HOST:PORT --peer HOST --peer HOST", Short: "Make one of three masters, with the keys from a backup",
+		Example: "  mcp-master join mcp.backup --dir /var/lib/mcp-master --member 2 --address b.example.com --peer a.example.com --peer c.example.com",
+	}, r, func() error {
+		if r.Member < 1 || r.Member > 3 || len(r.Addresses) == 0 {
+			return program.Usagef("--address is required, and --member: 2 or 3, or the number of the dead master that this one replaces")
+		}
+		return nil
+	})
+	cmd.Flags().IntVar(&r.Member, "member", 0, "2 or 3, or the number of a dead master")
+	cmd.Flags().StringArrayVar(&r.Peers, "peer", nil, peerUsage)
+	return cmd
+}
+
+const peerUsage = "HOST or HOST:9557 of another master; give it twice"
+
+func growCommand() *cobra.Command {
+	var path string
+	var peers []string
+	cmd := &cobra.Command{
+		Use: "grow --peer HOST --peer HOST", Short: "Make a lone master, which must be stopped, the first of three", Args: cobra.NoArgs,
+		Example: "  mcp-master grow --peer b.example.com --peer c.example.com",
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			cfg, err := load(path, new(slog.LevelWarn))
+			if err == nil {
+				err = setup.Grow(cmd.Context(), cfg, path, peers)
+			}
+			if err == nil {
+				fmt.Println("This is now master 1 of 3. Make the others with mcp-master join, and start all three.")
+			}
+			return err
+		},
+	}
+	cmd.Flags().StringVar(&path, "config", defaultConfig, "configuration file")
+	cmd.Flags().StringArrayVar(&peers, "peer", nil, peerUsage)
+	return cmd
+}

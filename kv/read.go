@@ -1,0 +1,66 @@
+package kv
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"strings"
+
+	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/jetstream"
+)
+
+// A Reader reads buckets without taking them over. It asks each stream's leader, since a replica may be behind.
+type Reader struct{ Conn *nats.Conn }
+
+type stored struct {
+	Subject  string `json:"subject"`
+	Sequence uint64 `json:"seq"`
+	Data     []byte `json:"data"`
+}
+
+// Scan passes on each key that matches a NATS filter and has changed since a revision, and returns the last
+// revision that it saw. A deleted key has no data.
+func (r Reader) Scan(ctx context.Context, bucket, filter string, since uint64, each func(key string, data []byte) error) (uint64, error) {
+	prefix := "$KV." + bucket + "."
+	for {
+		msg, err := r.ask(ctx, bucket, map[string]any{"seq": since + 1, "next_by_subj": prefix + filter})
+		if msg == nil {
+			return since, err
+		}
+		if err := each(strings.TrimPrefix(msg.Subject, prefix), msg.Data); err != nil {
+			return since, err
+		}
+		since = msg.Sequence
+	}
+}
+
+func (r Reader) get(ctx context.Context, bucket, key string) (data []byte, found bool, err error) {
+	msg, err := r.ask(ctx, bucket, map[string]any{"last_by_subj": "$KV." + bucket + "." + key})
+	if msg == nil {
+		return nil, false, err
+	}
+	return msg.Data, len(msg.Data) > 0, nil
+}
+
+func (r Reader) ask(ctx context.Context, bucket string, request map[string]any) (msg *stored, err error) {
+	data, _ := json.Marshal(request)
+	err = persist(ctx, func(ctx context.Context) error {
+		var reply struct {
+			Message *stored
+			Error   *jetstream.APIError
+		}
+		answer, err := r.Conn.RequestWithContext(ctx, "$JS.API.STREAM.MSG.GET.KV_"+bucket, data)
+		if err == nil {
+			err = json.Unmarshal(answer.Data, &reply)
+		}
+		if msg = reply.Message; reply.Error != nil && reply.Error.ErrorCode != jetstream.JSErrCodeMessageNotFound {
+			return reply.Error
+		}
+		return err
+	})
+	if err != nil {
+		return nil, fmt.Errorf("read bucket %s: %w", bucket, err)
+	}
+	return msg, nil
+}

@@ -1,0 +1,135 @@
+package master
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"os"
+	"path/filepath"
+	"syscall"
+
+	"github.com/google/renameio/v2"
+	"github.com/nats-io/nats.go"
+
+	"github.com/metacircular/mcp/bus"
+	"github.com/metacircular/mcp/kv"
+	"github.com/metacircular/mcp/master/internal/state"
+)
+
+// trioDir holds the store of one of three masters. NATS deletes the streams of a lone
+// server that becomes a member in place, so the two kinds never share a directory.
+const trioDir = "trio"
+
+// Backup fills dir with the cluster's keys and a snapshot of its store, whether or not the master is running.
+func Backup(ctx context.Context, cfg Config, dir string) error {
+	keys, err := os.ReadFile(filepath.Join(cfg.Dir, secretsFile))
+	if _, refusal := loadSecrets(cfg.Dir); cmp.Or(refusal, err) != nil {
+		return cmp.Or(refusal, err)
+	}
+	return cmp.Or(os.WriteFile(filepath.Join(dir, secretsFile), keys, 0o600), snapshot(ctx, cfg, filepath.Join(dir, restoreDir)))
+}
+
+func snapshot(ctx context.Context, cfg Config, dir string) error {
+	if s, unlock, err := open(cfg.Dir); err == nil && cfg.alone() {
+		defer unlock()
+		return snapshotOffline(ctx, cfg, s, dir)
+	} else if err == nil {
+		unlock()
+		return errors.New("this master is one of three and is not running; start it, or take the backup on another")
+	}
+	s, err := loadSecrets(cfg.Dir)
+	if err != nil {
+		return err
+	}
+	host, port, _ := net.SplitHostPort(cfg.Addr)
+	if host == "" || net.ParseIP(host).IsUnspecified() {
+		host = "127.0.0.1"
+	}
+	nc, err := s.Bus.DialAsMaster(ctx, net.JoinHostPort(host, port), s.ca.Root)
+	if err != nil {
+		return err
+	}
+	defer nc.Close()
+	return kv.Snapshot(ctx, nc, dir)
+}
+
+func snapshotOffline(ctx context.Context, cfg Config, s *secrets, dir string) error {
+	if err := checkLayout(cfg); err != nil {
+		return err
+	}
+	return offline(cfg, s, func(nc *nats.Conn) error {
+		store, err := kv.Open(ctx, nc, kv.Options{}) // a master that has never run has none
+		if err == nil {
+			_, err = state.Open(ctx, store, cfg.Log)
+		}
+		if err != nil {
+			return err
+		}
+		return kv.Snapshot(ctx, nc, dir)
+	})
+}
+
+// offline runs a hub that listens nowhere.
+func offline(cfg Config, s *secrets, do func(*nats.Conn) error) error {
+	hub, err := bus.StartHub(bus.HubConfig{Dir: cfg.Dir, Keys: s.Bus, Log: cfg.Log})
+	if err != nil {
+		return err
+	}
+	defer hub.Close()
+	return do(hub.Conn)
+}
+
+// Restore makes a master's directory of one that Backup filled. A lone master gets the backup's store. One of three
+// gets only the keys, and has the store from the others.
+func Restore(ctx context.Context, cfg Config) error {
+	s, unlock, err := open(cfg.Dir)
+	if err != nil {
+		return err
+	}
+	defer unlock()
+	dir := filepath.Join(cfg.Dir, restoreDir)
+	if cfg.alone() {
+		err = offline(cfg, s, func(nc *nats.Conn) error { return kv.Restore(ctx, nc, dir, 1) })
+	}
+	if err != nil {
+		return err
+	}
+	return errors.Join(os.RemoveAll(dir), renameio.WriteFile(filepath.Join(cfg.Dir, "ca.pem"), s.ca.PEM, 0o644))
+}
+
+// Grow readies a lone master, which must be stopped, to be the first of three. It calls configure to
+// make the change, and fills their store at its next start. Its own store stays as it is.
+func Grow(ctx context.Context, cfg Config, configure func() error) error {
+	s, unlock, err := open(cfg.Dir)
+	if err != nil {
+		return fmt.Errorf("%w; stop it first", err)
+	}
+	defer unlock()
+	if _, err := os.Stat(filepath.Join(cfg.Dir, trioDir)); err == nil || !cfg.alone() {
+		return errors.New("this master is one of three already")
+	}
+	staged, dir := filepath.Join(cfg.Dir, restoreDir+".new"), filepath.Join(cfg.Dir, restoreDir)
+	err = cmp.Or(os.RemoveAll(staged), os.RemoveAll(dir), snapshotOffline(ctx, cfg, s, staged))
+	if err == nil {
+		syscall.Sync()
+		err = os.Rename(staged, dir)
+	}
+	if err != nil {
+		return err
+	}
+	return configure()
+}
+
+// checkLayout refuses a configuration that would start from another store than the one in use.
+func checkLayout(cfg Config) error {
+	has := func(name string) bool { _, err := os.Stat(filepath.Join(cfg.Dir, name)); return err == nil }
+	switch {
+	case cfg.alone() && has(trioDir):
+		return fmt.Errorf("%s is that of one of three masters, and the configuration has no [cluster]; to go back to one, restore a backup", cfg.Dir)
+	case !cfg.alone() && has("jetstream") && !has(trioDir) && !has(restoreDir):
+		return fmt.Errorf("%s is that of a lone master; take [cluster] out of the configuration, and run: mcp-master grow", cfg.Dir)
+	}
+	return nil
+}

@@ -1,0 +1,83 @@
+package master
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"strconv"
+
+	"github.com/metacircular/mcp/kv"
+	"github.com/metacircular/mcp/master/internal/fleet"
+	"github.com/metacircular/mcp/master/internal/issue"
+	"github.com/metacircular/mcp/master/internal/members"
+	"github.com/metacircular/mcp/master/internal/names"
+	"github.com/metacircular/mcp/master/internal/rollout"
+	"github.com/metacircular/mcp/master/internal/state"
+	"github.com/metacircular/mcp/master/internal/users"
+	"github.com/metacircular/mcp/subjects"
+)
+
+// lead takes the store over and coordinates, until ctx ends or another master may have.
+func (s *server) lead(ctx context.Context) error {
+	cfg, hub, authority := s.cfg, s.hub, s.secrets.ca
+	store, err := kv.Open(ctx, hub.Conn, kv.Options{Replicas: cfg.replicas(), Room: s.room})
+	if err != nil {
+		return err
+	}
+	defer store.Close()
+	defer context.AfterFunc(ctx, store.Close)()
+	st, err := state.Open(ctx, store, cfg.Log)
+	if err != nil {
+		return err
+	}
+	opener, err := s.secrets.opener()
+	if err != nil {
+		return err
+	}
+	nodes, err := fleet.Start(cfg.fleet(), st, hub, authority, cfg.Log)
+	if err != nil {
+		return err
+	}
+	defer nodes.Stop()
+	p := parts{state: st, nodes: nodes,
+		operators: &users.Users{State: st, Fleet: nodes, Hub: hub, Keys: s.secrets.Bus, CA: authority},
+		issuer:    &issue.Issuer{State: st, Fleet: nodes, CA: authority, Opener: opener, ACME: issue.ACME(cfg.ACME), Own: s.own}}
+	var stops []func()
+	defer func() {
+		for _, stop := range slices.Backward(stops) {
+			stop()
+		}
+	}()
+	for _, start := range []func() (stop func(), err error){
+		func() (func(), error) { return func() {}, p.operators.Start(s.secrets.Admin) },
+		p.issuer.Start,
+		func() (stop func(), err error) {
+			p.masters, stop, err = members.Start(cfg.member(), cfg.alone(), st, hub.Conn, nodes.UpdateRoster)
+			return stop, err
+		},
+		func() (stop func(), err error) {
+			p.zone, stop, err = names.Start(cfg.names(), st, nodes, cfg.Log)
+			return stop, err
+		},
+		func() (func(), error) {
+			p.coordinator = rollout.New(cfg.rollout(), st, nodes, p.zone, cfg.Log)
+			return p.coordinator.Tend(store.Context()), nil
+		},
+		func() (func(), error) { return p.serve(hub.Conn, cfg.Log) },
+	} {
+		stop, err := start()
+		if err != nil {
+			return err
+		}
+		stops = append(stops, stop)
+	}
+	s.leading.Store(nodes)
+	defer s.leading.Store(nil)
+	hub.Open()
+	if s.ready(); !cfg.alone() {
+		st.Emit(subjects.Event{Kind: subjects.EventMasterLeading, Message: fmt.Sprintf("master %d leads", cfg.Member), Data: map[string]string{"member": strconv.Itoa(cfg.Member)}})
+	}
+	<-store.Context().Done()
+	return cmp.Or(context.Cause(ctx), context.Cause(store.Context()))
+}
