@@ -14,16 +14,16 @@ import (
 	"sync"
 	"sync/atomic"
 
-	"github.com/metacircular/mcp/agent/internal/names"
-	"github.com/metacircular/mcp/agent/internal/runtime/engine"
-
 	"github.com/gofrs/flock"
 
 	"github.com/metacircular/mcp/agent/internal/certs"
 	"github.com/metacircular/mcp/agent/internal/edge"
 	"github.com/metacircular/mcp/agent/internal/hop"
+	"github.com/metacircular/mcp/agent/internal/images"
+	"github.com/metacircular/mcp/agent/internal/names"
 	"github.com/metacircular/mcp/agent/internal/outbox"
 	"github.com/metacircular/mcp/agent/internal/proxy"
+	"github.com/metacircular/mcp/agent/internal/runtime/engine"
 	"github.com/metacircular/mcp/agent/internal/runtime/process"
 	"github.com/metacircular/mcp/agent/internal/service"
 	"github.com/metacircular/mcp/bus"
@@ -166,7 +166,9 @@ func (a *agent) load() {
 	var servicesErr, routesErr error
 	a.services, servicesErr = service.Load(service.Config{
 		Dir: filepath.Join(dir, "services"), Owner: a.id.owner(), Engine: a.engine.client, Processes: process.New(dir),
-		AllowExec: a.cfg.Runtime.allowsExec(), Podman: a.engine.kind == engine.Podman, Names: a.names, Proxy: p, Certs: a.certs, Emit: a.events.Emit, Changed: a.pulse.changed, Log: a.cfg.Log})
+		AllowExec: a.cfg.Runtime.allowsExec(), SecretsDir: filepath.Join(dir, "secrets"), Secret: a.secret,
+		Images: images.Load(images.Config{Dir: dir, Node: a.id.Node, Engine: a.engine.client, Conn: a.leaf.Conn, Login: a.login, Log: a.cfg.Log}),
+		Podman: a.engine.kind == engine.Podman, Names: a.names, Proxy: p, Certs: a.certs, Emit: a.events.Emit, Changed: a.pulse.changed, Log: a.cfg.Log})
 	a.routes, routesErr = edge.Load(edge.Config{Dir: filepath.Join(dir, "routes"), Proxy: p, Certs: a.certs, Emit: a.events.Emit})
 	for _, err := range []error{fleetErr, namesErr, servicesErr, routesErr} {
 		if err != nil {

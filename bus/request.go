@@ -55,7 +55,10 @@ func Request[Req, Rep any](ctx context.Context, nc *nats.Conn, call subjects.Cal
 	case subjects.ScopeAPI:
 		msg.Reply = subjects.UserInbox(who) + "." + nuid.Next()
 		msg.Header.Set(subjects.HeaderProgress, "1")
-	default: // a service import carries one reply, so there is no progress
+	case subjects.ScopeRPC, subjects.ScopeJoin: // a service import carries one reply, so there is no progress
+		msg.Reply = nc.NewInbox()
+	default:
+		msg.Header.Set(subjects.HeaderProgress, "1")
 		msg.Reply = nc.NewInbox()
 	}
 

@@ -173,3 +173,9 @@ func encodeReply(rep any, failure error) []byte {
 	data, _ = json.Marshal(fields)
 	return data
 }
+
+// Done reports a step, and returns the result of a change that has only that one.
+func Done(ctx context.Context, step subjects.Step) subjects.Result {
+	Report(ctx, step)
+	return subjects.Result{Steps: []subjects.Step{step}}
+}

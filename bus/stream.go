@@ -80,8 +80,25 @@ func AcceptStream(ctx context.Context, node string, req subjects.StreamRequest, 
 	if err := errors.Join(spec.CheckName(req.User), spec.CheckName(req.Stream)); err != nil {
 		return subjects.Errorf(subjects.CodeInvalid, "bad stream: %v", err)
 	}
+	return accept(ctx, node, subjects.StreamFrom(node, req.User, req.Stream), subjects.StreamTo(node, req.User, req.Stream), serve)
+}
+
+// OpenFromNode is OpenStream for a stream that a node asks of the master.
+func OpenFromNode(ctx context.Context, nc *nats.Conn, node, id string) (*Stream, error) {
+	return newStream(ctx, nc, subjects.StreamFrom(node, subjects.Master, id), subjects.StreamTo(node, subjects.Master, id), true)
+}
+
+// AcceptFromNode answers the node whose request is being handled.
+func AcceptFromNode(ctx context.Context, id string, serve func(context.Context, *Stream) (int, error)) error {
+	if err := spec.CheckName(id); err != nil {
+		return subjects.Errorf(subjects.CodeInvalid, "bad stream: %v", err)
+	}
+	return accept(ctx, subjects.Master, subjects.StreamTo(Caller(ctx), subjects.Master, id), subjects.StreamFrom(Caller(ctx), subjects.Master, id), serve)
+}
+
+func accept(ctx context.Context, node, out, in string, serve func(context.Context, *Stream) (int, error)) error {
 	request := ctx.Value(servedKey{}).(served)
-	s, err := newStream(ctx, request.nc, subjects.StreamFrom(node, req.User, req.Stream), subjects.StreamTo(node, req.User, req.Stream), false)
+	s, err := newStream(ctx, request.nc, out, in, false)
 	if err != nil {
 		return err
 	}
@@ -89,7 +106,7 @@ func AcceptStream(ctx context.Context, node string, req subjects.StreamRequest, 
 		var end subjects.StreamEnd
 		var err error
 		if end.ExitCode, err = serve(s.ctx, s); ctx.Err() != nil {
-			err = errors.New("the agent on " + node + " is stopping")
+			err = subjects.Errorf(subjects.CodeUnreachable, "%s is stopping", node)
 		}
 		if err != nil {
 			end.Error = &subjects.Error{Code: subjects.CodeOf(err), Message: fmt.Sprintf("%.4000s", err)}

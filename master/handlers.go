@@ -6,12 +6,12 @@ import (
 
 	"github.com/nats-io/nats.go"
 
+	"github.com/metacircular/mcp/bus"
+	"github.com/metacircular/mcp/master/internal/fleet"
+	"github.com/metacircular/mcp/master/internal/images"
 	"github.com/metacircular/mcp/master/internal/issue"
 	"github.com/metacircular/mcp/master/internal/members"
 	"github.com/metacircular/mcp/master/internal/names"
-
-	"github.com/metacircular/mcp/bus"
-	"github.com/metacircular/mcp/master/internal/fleet"
 	"github.com/metacircular/mcp/master/internal/rollout"
 	"github.com/metacircular/mcp/master/internal/state"
 	"github.com/metacircular/mcp/master/internal/stream"
@@ -28,6 +28,7 @@ type parts struct {
 	coordinator *rollout.Coordinator
 	zone        *names.Zone
 	issuer      *issue.Issuer
+	images      *images.Images
 	masters     *members.Members
 }
 
@@ -89,6 +90,18 @@ func (p *parts) muxes(log *slog.Logger) []*bus.Mux {
 	bus.Handle(api, subjects.UserAdd, operators.Add)
 	bus.Handle(api, subjects.UserList, operators.List)
 	bus.Handle(api, subjects.UserRemove, operators.Remove)
+	bus.Handle(api, subjects.SecretSet, coordinator.SetSecret)
+	bus.Handle(api, subjects.SecretList, coordinator.Secrets)
+	bus.Handle(api, subjects.SecretRemove, coordinator.RemoveSecret)
+	bus.Handle(api, subjects.SnapshotCreate, coordinator.Snapshot)
+	bus.Handle(api, subjects.SnapshotList, coordinator.Snapshots)
+	bus.Handle(api, subjects.Restore, coordinator.Restore)
+	bus.Handle(api, subjects.Migrate, coordinator.Migrate)
+	bus.Handle(api, subjects.ImageMissing, p.images.Missing)
+	bus.Handle(api, subjects.LayerPut, p.images.PutLayer)
+	bus.Handle(api, subjects.ImagePut, p.images.Put)
+	bus.Handle(api, subjects.ImageList, p.images.List)
+	bus.Handle(api, subjects.ImageRemove, p.images.Remove)
 	bus.Handle(api, subjects.MasterList, p.masters.List)
 	bus.Handle(api, subjects.NodeCordon, coordinator.Cordon)
 	bus.Handle(api, subjects.NodeUncordon, coordinator.Uncordon)
@@ -100,6 +113,9 @@ func (p *parts) muxes(log *slog.Logger) []*bus.Mux {
 	rpc := bus.NewMux(subjects.ScopeRPC, log)
 	bus.Handle(rpc, subjects.Register, nodes.Register)
 	bus.Handle(rpc, subjects.CertSign, issuer.Sign)
+	bus.Handle(rpc, subjects.SecretGet, coordinator.GetSecret)
+	bus.Handle(rpc, subjects.ImageGet, p.images.Get)
+	bus.Handle(rpc, subjects.LayerGet, p.images.GetLayer)
 	bus.Handle(rpc, subjects.CertRenew, issuer.Renew)
 	bus.Handle(rpc, subjects.CertOrder, issuer.Order)
 	bus.Handle(rpc, subjects.CertFetch, issuer.Fetch)

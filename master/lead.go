@@ -6,9 +6,13 @@ import (
 	"fmt"
 	"slices"
 	"strconv"
+	"time"
 
+	"github.com/metacircular/mcp/bus"
 	"github.com/metacircular/mcp/kv"
+	"github.com/metacircular/mcp/master/internal/files"
 	"github.com/metacircular/mcp/master/internal/fleet"
+	"github.com/metacircular/mcp/master/internal/images"
 	"github.com/metacircular/mcp/master/internal/issue"
 	"github.com/metacircular/mcp/master/internal/members"
 	"github.com/metacircular/mcp/master/internal/names"
@@ -40,7 +44,8 @@ func (s *server) lead(ctx context.Context) error {
 		return err
 	}
 	defer nodes.Stop()
-	p := parts{state: st, nodes: nodes,
+	kept := files.Files{Disk: s.disk, Index: st.Files}
+	p := parts{state: st, nodes: nodes, images: &images.Images{State: st, Files: kept},
 		operators: &users.Users{State: st, Fleet: nodes, Hub: hub, Keys: s.secrets.Bus, CA: authority},
 		issuer:    &issue.Issuer{State: st, Fleet: nodes, CA: authority, Opener: opener, ACME: issue.ACME(cfg.ACME), Own: s.own}}
 	var stops []func()
@@ -61,7 +66,7 @@ func (s *server) lead(ctx context.Context) error {
 			return stop, err
 		},
 		func() (func(), error) {
-			p.coordinator = rollout.New(cfg.rollout(), st, nodes, p.zone, cfg.Log)
+			p.coordinator = rollout.New(cfg.rollout(kept, opener), st, nodes, p.zone, cfg.Log)
 			return p.coordinator.Tend(store.Context()), nil
 		},
 		func() (func(), error) { return p.serve(hub.Conn, cfg.Log) },
@@ -78,6 +83,10 @@ func (s *server) lead(ctx context.Context) error {
 	if s.ready(); !cfg.alone() {
 		st.Emit(subjects.Event{Kind: subjects.EventMasterLeading, Message: fmt.Sprintf("master %d leads", cfg.Member), Data: map[string]string{"member": strconv.Itoa(cfg.Member)}})
 	}
-	<-store.Context().Done()
+	for bus.Sleep(store.Context(), time.Hour) {
+		if err := p.images.Collect(store.Context()); err != nil {
+			cfg.Log.Warn("could not collect unused images", "err", err)
+		}
+	}
 	return cmp.Or(context.Cause(ctx), context.Cause(store.Context()))
 }

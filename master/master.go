@@ -10,6 +10,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/metacircular/mcp/master/internal/files"
 	"github.com/metacircular/mcp/master/internal/names"
 
 	"github.com/metacircular/mcp/bus"
@@ -49,6 +50,11 @@ type Config struct {
 	DeployTimeout, EdgeTimeout, HealthTimeout, UndeployTimeout time.Duration
 	// HealDelay is how long services stay on a node that is unhealthy, and StartDelay on one not heard since the master's start.
 	HealDelay, StartDelay time.Duration
+
+	SnapshotDir     string
+	SnapshotTimeout time.Duration
+	// Retain is how many snapshots of a service are kept, unless it says otherwise.
+	Retain int
 
 	// Member is from 1 to 3 for one of three masters, which takes its Peers at ClusterAddr. It is 0 for a lone one.
 	Member      int
@@ -115,7 +121,8 @@ func (cfg Config) fleet() fleet.Config {
 	return c
 }
 
-func (cfg Config) rollout() rollout.Config {
-	return rollout.Config{Zone: cfg.Zone, AllowedDomains: cfg.AllowedDomains,
+func (cfg Config) rollout(kept files.Files, opener *bus.Opener) rollout.Config {
+	return rollout.Config{Files: kept, Opener: opener, SnapshotTimeout: cfg.SnapshotTimeout, Retain: cfg.Retain,
+		Zone: cfg.Zone, AllowedDomains: cfg.AllowedDomains,
 		DeployTimeout: cfg.DeployTimeout, EdgeTimeout: cfg.EdgeTimeout, UndeployTimeout: cfg.UndeployTimeout, HealDelay: cfg.HealDelay, StartDelay: cfg.StartDelay}
 }

@@ -19,6 +19,7 @@ import (
 
 	"github.com/metacircular/mcp/bus"
 	"github.com/metacircular/mcp/kv"
+	"github.com/metacircular/mcp/master/internal/files"
 	"github.com/metacircular/mcp/master/internal/fleet"
 	"github.com/metacircular/mcp/master/internal/members"
 	"github.com/metacircular/mcp/master/internal/state"
@@ -43,6 +44,7 @@ type server struct {
 	secrets *secrets
 	own     func() (*tls.Certificate, error)
 	hub     *bus.Hub
+	disk    *files.Disk
 	ready   func()
 	// leading is the fleet while this master leads.
 	leading atomic.Pointer[fleet.Fleet]
@@ -98,7 +100,9 @@ func (s *server) run(ctx context.Context) (err error) {
 	running, stop := context.WithCancelCause(ctx)
 	defer stop(nil)
 	tasks.Go(func() { s.watchDisk(running, stop) })
+	s.disk = &files.Disk{Dirs: map[string]string{files.Snapshots: cfg.SnapshotDir, files.Layers: filepath.Join(cfg.Dir, files.Layers)}, Member: cfg.Member, Conn: s.hub.Conn, Log: cfg.Log}
 	if !cfg.alone() {
+		tasks.Go(func() { s.disk.Follow(running) })
 		tasks.Go(func() { members.Announce(running, s.hub.Conn, cfg.member()) })
 		tasks.Go(func() { members.FollowAccounts(running, s.hub, cfg.Log) })
 		s.ready()

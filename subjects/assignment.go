@@ -93,6 +93,8 @@ type Fleet struct {
 	Zone string `json:"zone,omitempty"`
 	// Masters are where agents link to each of three masters.
 	Masters []string `json:"masters,omitempty"`
+	// Registries are those that the master has a login for.
+	Registries []string `json:"registries,omitempty"`
 	// ACME is the directory that public certificates come from, if any.
 	ACME string `json:"acme,omitempty"`
 	// Supplied identifies the operator's own certificate for each hostname that has one.

@@ -61,12 +61,19 @@ const (
 	EventUserAdded    = "user.added"    // data.user, data.role
 	EventUserRemoved  = "user.removed"  // data.user
 
-	EventDNSFailed    = "dns.failed"    // MCNS did not take a record
-	EventDNSRepaired  = "dns.repaired"  // it has them all again
-	EventCertAdded    = "cert.added"    // an operator supplied a certificate; data.name
-	EventCertRemoved  = "cert.removed"  // an operator withdrew one; data.name
-	EventCertRetried  = "cert.retried"  // an operator had one ordered again; data.name
-	EventCertExpiring = "cert.expiring" // daily, for one that mcp cannot renew and that has a third of its life left; data.name
+	EventSecretSet       = "secret.set"       // data.secret
+	EventSecretRemoved   = "secret.removed"   // data.secret
+	EventImagePushed     = "image.pushed"     // data.image, data.id
+	EventImageRemoved    = "image.removed"    // data.image
+	EventSnapshotTaken   = "snapshot.taken"   // data.snapshot
+	EventSnapshotFailed  = "snapshot.failed"  // one could not be taken
+	EventSnapshotOverdue = "snapshot.overdue" // there has been none for twice the interval
+	EventDNSFailed       = "dns.failed"       // MCNS did not take a record
+	EventDNSRepaired     = "dns.repaired"     // it has them all again
+	EventCertAdded       = "cert.added"       // an operator supplied a certificate; data.name
+	EventCertRemoved     = "cert.removed"     // an operator withdrew one; data.name
+	EventCertRetried     = "cert.retried"     // an operator had one ordered again; data.name
+	EventCertExpiring    = "cert.expiring"    // daily, for one that mcp cannot renew and that has a third of its life left; data.name
 )
 
 // The kinds of agents' events.

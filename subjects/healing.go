@@ -22,6 +22,8 @@ type NodeRequest struct {
 // A DrainRequest names the node to drain.
 type DrainRequest struct {
 	Name string `json:"name"`
+	// Migrate moves the services that have data there too.
+	Migrate bool `json:"migrate,omitempty"`
 }
 
 // Reached is the answer to node.reach.

@@ -33,6 +33,8 @@ type ComponentRequest struct {
 // A PurgeRequest names the service to purge.
 type PurgeRequest struct {
 	Service string `json:"service"`
+	// Node purges only the old data that a migration left there.
+	Node string `json:"node,omitempty"`
 	// DryRun only lists what would go.
 	DryRun bool `json:"dry_run,omitempty"`
 	// Mounts, from the master to a node, are the volumes of every revision.
@@ -45,6 +47,7 @@ type PurgeRequest struct {
 type Purged struct {
 	Service   string   `json:"service"`
 	Revisions int      `json:"revisions"`
+	Snapshots int      `json:"snapshots"`
 	Deleted   []Volume `json:"deleted"`
 	Kept      []Volume `json:"kept"`
 }

@@ -60,6 +60,10 @@ type Service struct {
 	Instances int      `json:"instances"`
 	Nodes     []string `json:"nodes"`
 	Revision  int      `json:"revision"`
+	// Volumes says that it has a writable volume, Data that it also wants snapshots, and Snapshot is the time of the last.
+	Volumes  bool       `json:"volumes,omitempty"`
+	Data     bool       `json:"data,omitempty"`
+	Snapshot *time.Time `json:"snapshot,omitempty"`
 	// Digest identifies the definition.
 	Digest  string `json:"digest,omitempty"`
 	Held    bool   `json:"held,omitempty"`
@@ -72,6 +76,8 @@ type ServiceStatus struct {
 	// Placement says why it is where it is, and DataNode has its volumes.
 	Placement string `json:"placement,omitempty"`
 	DataNode  string `json:"data_node,omitempty"`
+	// Copies are the nodes where a migration left old data.
+	Copies []string `json:"copies,omitempty"`
 	// Change is what is under way, and Failure why the last revision did not become ready.
 	Change    string      `json:"change,omitempty"`
 	Failure   string      `json:"failure,omitempty"`

@@ -18,6 +18,8 @@ type Workload struct {
 	Images map[string]Image `json:"images,omitempty"`
 	// Zone is the internal DNS zone that routes are named in.
 	Zone string `json:"zone,omitempty"`
+	// Secrets has the version of each secret that it uses.
+	Secrets map[string]string `json:"secrets,omitempty"`
 	// Stopped are the components that should not run.
 	Stopped []string `json:"stopped,omitempty"`
 	// Restarts counts each component's restarts by an operator. A new count means a new instance.
@@ -49,6 +51,8 @@ type Image struct {
 	ID string `json:"id"`
 	// Digest is NAME@sha256:..., for an image that came from a registry.
 	Digest string `json:"digest,omitempty"`
+	// Pushed says that the master keeps it.
+	Pushed bool `json:"pushed,omitempty"`
 }
 
 // Short returns the start of the digest, or else of the id.

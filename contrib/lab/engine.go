@@ -4,6 +4,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strconv"
 	"strings"
 )
 
@@ -95,4 +96,15 @@ func (e *Engine) Containers(pattern string) []string {
 func (e *Engine) Runs() string {
 	e.machine.t.Helper()
 	return e.Must(append([]string{"inspect", "--format", "{{.Id}} {{.State.Running}} {{.State.Pid}} {{.State.StartedAt}}"}, e.Containers("*")...)...)
+}
+
+// Client returns the path of a program that is this engine's command line.
+func (e *Engine) Client() string {
+	path := filepath.Join(e.machine.t.TempDir(), e.Kind)
+	var words []string
+	for _, word := range e.machine.Command(e.cli...).Args {
+		words = append(words, strconv.Quote(word))
+	}
+	Check(e.machine.t, os.WriteFile(path, []byte("#!/bin/sh\nexec "+strings.Join(words, " ")+` "$@"`), 0o700))
+	return path
 }

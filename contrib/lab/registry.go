@@ -31,6 +31,7 @@ type registry struct {
 	pushes *httptest.Server
 	served map[*Machine]bool
 	before atomic.Pointer[func(*http.Request)]
+	login  atomic.Pointer[string]
 }
 
 func (l *Lab) images() *registry {
@@ -52,12 +53,21 @@ func (m *Machine) ServeRegistry() {
 		if before := r.before.Load(); before != nil {
 			(*before)(req)
 		}
+		user, password, _ := req.BasicAuth()
+		if login := r.login.Load(); login != nil && *login != user+":"+password {
+			w.Header().Set("WWW-Authenticate", `Basic realm="lab"`)
+			w.WriteHeader(http.StatusUnauthorized)
+			return
+		}
 		r.pushes.Config.Handler.ServeHTTP(w, req)
 	}))
 }
 
 // BeforePull has the registry call fn before it answers an engine.
 func (l *Lab) BeforePull(fn func(*http.Request)) { l.images().before.Store(&fn) }
+
+// RequireLogin has the registry refuse engines that lack a password.
+func (l *Lab) RequireLogin(user, password string) { l.images().login.Store(new(user + ":" + password)) }
 
 // Push stores an image of the test app and busybox under NAME:TAG, and returns
 // its full name. The app answers with version.

@@ -110,7 +110,7 @@ func anyService(t *rapid.T) *spec.Service {
 		Active: maybe(t, new(true), new(false)), Replicas: maybe(t, new(1)), Comment: rapid.StringMatching(`[\pL"'#\\ \n]{0,40}`).Draw(t, ""),
 		Path: anyText.Draw(t, ""), Env: anyEnv.Draw(t, ""), Secrets: maybe(t, []string{"KEY=key"}),
 		Build:    spec.Build{Images: rapid.MapOfN(anyText, rapid.Just("Dockerfile"), 0, 2).Draw(t, "")},
-		Snapshot: spec.Snapshot{Method: maybe(t, "stop", "exec: a 'B'"), Interval: duration(), Retain: maybe(t, 3)},
+		Snapshot: spec.Snapshot{Method: maybe(t, "stop", "exec: a 'B'"), Timeout: duration(), Retain: maybe(t, 3)},
 		Update:   spec.Update{OnFailure: maybe(t, "keep")}}
 	for i := range rapid.IntRange(1, 4).Draw(t, "") {
 		c := spec.Component{Name: fmt.Sprint("c", i), Cmd: rapid.SliceOfN(anyText, 0, 3).Draw(t, ""), Env: anyEnv.Draw(t, ""), StopTimeout: duration(),
@@ -148,7 +148,7 @@ func TestSettingActiveChangesOneLine(t *testing.T) {
 		s, active := anyService(t), rapid.Bool().Draw(t, "")
 		newline := rapid.SampledFrom([]string{"\n", " # active = true\r\n"}).Draw(t, "")
 		before := maybe(t, "\ufeff") + strings.ReplaceAll(string(s.TOML()), "\n", newline)
-		after := string(tomlfile.SetBool([]byte(before), "active", active, "name"))
+		after := string(tomlfile.Set([]byte(before), "active", active, "name"))
 		if s.Active = &active; !parse(t, after).Equal(s) {
 			t.Fatalf("got:\n%s", after)
 		}

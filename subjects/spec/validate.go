@@ -65,7 +65,7 @@ func (v checker) each(key string, values []string, valid *regexp.Regexp, want st
 
 var (
 	variable = regexp.MustCompile(`^[^=\s\x00]+=[^\x00]*$`)
-	secret   = regexp.MustCompile(`^([A-Za-z_]\w*|/[^=\x00]+)=[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?$`)
+	secret   = regexp.MustCompile(`^([A-Za-z_]\w*|/[^=:\x00]+)=[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?$`)
 )
 
 func (v checker) environment(env, secrets []string) {
@@ -88,6 +88,9 @@ func (s *Service) validate(report func(key, message string)) {
 	v.oneOf("update.on_failure", s.Update.OnFailure, OnFailureRollback, OnFailureKeep)
 	for name, file := range s.Build.Images {
 		v.failIf(file == "", "build.images."+name, "must name a Dockerfile")
+		only := Service{Build: Build{Images: map[string]string{name: "Dockerfile"}}}
+		v.failIf(!slices.ContainsFunc(s.Components, func(c Component) bool { _, ok := only.Dockerfile(c); return ok }),
+			"build.images."+name, "is the repository name of no component's image")
 	}
 
 	v.failIf(len(s.Components) == 0, "components", "a service needs at least one [[components]] table")
@@ -117,10 +120,9 @@ func (s *Service) validateReplicas(v checker) {
 
 func (s *Service) validateSnapshot(v checker) {
 	snap := s.Snapshot
-	isExec := func(text string) bool {
-		command, ok := strings.CutPrefix(text, execPrefix)
-		return ok && strings.TrimSpace(command) != ""
-	}
+	isExec := func(text string) bool { return Command(text) != nil }
+	v.failIf(strings.HasPrefix(snap.Method, execPrefix) && !isExec(snap.Method), "snapshot.method", `no shell reads the command; for one, write "exec: sh -c '...'"`)
+	v.failIf(snap.Interval != 0 && !s.HasData(), "snapshot.interval", "the service has no writable volume")
 	if !isExec(snap.Method) {
 		v.oneOf("snapshot.method", snap.Method, "full", "stop", "none", "exec: COMMAND")
 	}
@@ -130,11 +132,13 @@ func (s *Service) validateSnapshot(v checker) {
 	mounted := map[string]bool{}
 	for _, c := range s.Components {
 		for _, m := range c.Mounts() {
-			mounted[m.Source], mounted[m.Target] = true, true
+			if !m.ReadOnly() {
+				mounted[m.Source], mounted[m.Target] = true, true
+			}
 		}
 	}
 	for i, volume := range snap.Volumes {
-		v.failIf(!mounted[path.Clean(volume)], index("snapshot.volumes", i), "no component mounts %q", volume)
+		v.failIf(!mounted[path.Clean(volume)], index("snapshot.volumes", i), "no component mounts %q for writing", volume)
 	}
 	for i, exclude := range snap.Excludes {
 		v.failIf(!filepath.IsLocal(exclude), index("snapshot.excludes", i), "%q must be relative to the volume's root, and inside it", exclude)

@@ -2,17 +2,17 @@ package tomlfile
 
 import (
 	"bytes"
+	"fmt"
 	"slices"
-	"strconv"
 
 	"github.com/pelletier/go-toml/v2/unstable"
 )
 
-// SetBool sets a top-level key in a document that Decode accepts, and changes no
+// Set sets a top-level key to a bool or a name, in a document that Decode accepts, and changes no
 // other byte. A key that is missing gets a new line below that of the key after.
-func SetBool(data []byte, key string, value bool, after string) []byte {
+func Set(data []byte, key string, value any, after string) []byte {
 	body := bytes.TrimPrefix(data, []byte(byteOrderMark))
-	start, end, text := -1, -1, strconv.FormatBool(value)
+	start, end, text := -1, -1, fmt.Sprintf("%#v", value)
 	var p unstable.Parser
 	p.Reset(body)
 	for p.NextExpression() && p.Expression().Kind == unstable.KeyValue {

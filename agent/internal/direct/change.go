@@ -41,6 +41,11 @@ func checkGranted(node string, w subjects.Workload, granted *subjects.Workload) 
 			return fmt.Errorf("%s is a new hostname, port or mode for %s on %s", name, def.Name, node)
 		}
 	}
+	for _, name := range def.SecretNames() {
+		if w.Secrets[name] == "" {
+			return fmt.Errorf("%s is a new secret for %s on %s", name, def.Name, node)
+		}
+	}
 	switch {
 	case def.Node != "" && def.Node != node:
 		return fmt.Errorf("%s is pinned to %s and not to %s", def.Name, def.Node, node)
@@ -69,6 +74,10 @@ func (c *change) pinImages(ctx context.Context, w, last *subjects.Workload) erro
 		if _, kept := w.Images[component.Name]; kept || component.IsProcess() {
 			continue
 		}
+		if pin := lastPin(last, component); pin.Pushed { // only the master knows what the name means now
+			w.Images[component.Name] = pin
+			continue
+		}
 		rep, err := c.Services.Pull(ctx, subjects.PullRequest{Image: component.Image})
 		if err != nil {
 			c.step(ctx, "image", subjects.StepFailed, "")
@@ -82,6 +91,13 @@ func (c *change) pinImages(ctx context.Context, w, last *subjects.Workload) erro
 		}
 	}
 	return nil
+}
+
+func lastPin(last *subjects.Workload, c spec.Component) subjects.Image {
+	if last == nil || last.Definition.Component(c.Name) == nil || last.Definition.Component(c.Name).Image != c.Image {
+		return subjects.Image{}
+	}
+	return last.Images[c.Name]
 }
 
 func (c *change) apply(ctx context.Context, from service.Standing, w *subjects.Workload, committed bool) (subjects.Result, error) {

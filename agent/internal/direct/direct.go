@@ -79,10 +79,7 @@ func (n Node) deploy(ctx context.Context, req subjects.DeployRequest) (subjects.
 		return c.Result, err
 	}
 	if last != nil {
-		w.Zone, w.Revision = last.Zone, last.Revision // only the master numbers revisions
-	}
-	if err := w.Definition.CheckSupported(); err != nil {
-		return c.Result, subjects.Errorf(subjects.CodeUnsupported, "%v; nothing was changed", err)
+		w.Zone, w.Secrets, w.Revision = last.Zone, last.Secrets, last.Revision // only the master numbers revisions
 	}
 	if err := checkGranted(n.Name, w, now.Granted); err != nil {
 		return c.Result, subjects.Errorf(subjects.CodeRefused, "%v, and only the master can grant that; nothing was changed", err)

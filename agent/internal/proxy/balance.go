@@ -26,6 +26,9 @@ func (p *Proxy) balance(ctx context.Context, e *entry, try func(way) (again bool
 	var tried []*hop.Link
 	var deadline time.Time
 	for {
+		if e, err = p.unpaused(ctx, e, err); e == nil {
+			return err
+		}
 		changed := p.cfg.Network.Changed()
 		if w, ok := p.choose(e, tried); ok {
 			var again bool
@@ -63,6 +66,30 @@ func (p *Proxy) balance(ctx context.Context, e *entry, try func(way) (again bool
 			return ctx.Err()
 		}
 	}
+}
+
+// unpaused holds traffic while its service's data is moved. It returns the route as it is then and the earlier error, or nil and why.
+func (p *Proxy) unpaused(ctx context.Context, e *entry, earlier error) (*entry, error) {
+	if !e.Paused {
+		return e, earlier
+	}
+	defer p.held.Add(-1)
+	if p.held.Add(1) > maxHeld {
+		return nil, errCrowded
+	}
+	for deadline := time.After(holdLimit); e.Paused; {
+		select {
+		case <-e.replaced:
+		case <-deadline:
+			return nil, errHeldTooLong
+		case <-ctx.Done():
+			return nil, ctx.Err()
+		}
+		if e = p.lookup(e.key()); e == nil || len(e.Nodes) == 0 {
+			return nil, errNoRoute
+		}
+	}
+	return e, earlier
 }
 
 func (p *Proxy) choose(e *entry, tried []*hop.Link) (w way, ok bool) {

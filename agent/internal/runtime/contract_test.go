@@ -65,7 +65,7 @@ func engineBackend(t *testing.T, kind string) backend {
 	lab.Check(t, err)
 	lab.Equal(t, "the kind", found, kind)
 	lab.Check(t, e.Try(t.Context()))
-	image, _, err := e.Resolve(t.Context(), l.Push("app:v1", "one"))
+	image, _, err := e.Resolve(t.Context(), l.Push("app:v1", "one"), "")
 	lab.Check(t, err)
 	return backend{
 		open: func(owner string) runtime.Runtime { return open(owner) },

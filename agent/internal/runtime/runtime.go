@@ -87,6 +87,7 @@ type Instance struct {
 	// Started is the time of the last start, and zero if there has been none.
 	Started  time.Time
 	ExitCode int
+	Paused   bool
 	// OutOfMemory is set if the runtime knows that to be why it exited.
 	OutOfMemory bool
 }
@@ -101,10 +102,10 @@ type Command struct {
 	Term  string
 }
 
-// A Volume is one of a service's mounts.
+// A Volume is some of a service's mounts.
 type Volume struct {
 	Service string
-	spec.Mount
+	Mounts  []spec.Mount
 	// Image is the id of any image that the engine has.
 	Image string
 }

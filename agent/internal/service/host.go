@@ -7,10 +7,12 @@ import (
 	"io/fs"
 	"os"
 	"path"
+	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
 
+	"github.com/metacircular/mcp/agent/internal/disk"
 	"github.com/metacircular/mcp/agent/internal/runtime/engine"
 	"github.com/metacircular/mcp/subjects/spec"
 )
@@ -25,12 +27,12 @@ func (u *unit) image(ctx context.Context, p plan) (engine.Image, error) {
 	case u.cfg.Engine == nil:
 		return engine.Image{}, errNoEngine
 	}
-	return u.cfg.Engine.Fetch(ctx, p.workload.Images[p.Name])
+	return u.cfg.Images.Fetch(ctx, p.workload.Images[p.Name])
 }
 
 // checkHost makes sure that a plan's host paths are there. An engine would make
 // an empty directory for one that is not, and the app would start without its data.
-func (u *unit) checkHost(r record, p plan) error {
+func (u *unit) checkHost(p plan) error {
 	for _, m := range p.Mounts() {
 		if !m.IsHostPath() {
 			continue
@@ -41,7 +43,7 @@ func (u *unit) checkHost(r record, p plan) error {
 		case m.Source != "/srv/"+u.name:
 			return fmt.Errorf("the path %s does not exist on %s; create it, or use a volume name", m.Source, u.cfg.Owner.Node)
 		default:
-			if err := u.createDataDir(r, m.Source, p.User); err != nil {
+			if err := u.createDataDir(m.Source, p.User); err != nil {
 				return err
 			}
 		}
@@ -54,7 +56,7 @@ func (u *unit) checkHost(r record, p plan) error {
 	return nil
 }
 
-func (u *unit) createDataDir(r record, dir, user string) error {
+func (u *unit) createDataDir(dir, user string) error {
 	if err := os.MkdirAll(dir, 0o755); err != nil {
 		return fmt.Errorf("%w; create it for the agent's user, or use a volume name", err)
 	}
@@ -65,12 +67,12 @@ func (u *unit) createDataDir(r record, dir, user string) error {
 			return err
 		}
 	}
-	return u.amend(r.Entry.Stamp, func(r *record) {
-		if !slices.Contains(r.Created, dir) {
-			r.Created = append(r.Created, dir)
-		}
-	})
+	// Before a migration the service has no entry here to note it in.
+	return disk.WriteJSON(u.createdFile(), []string{dir})
 }
+
+// createdFile lists the host paths that mcp made for the service.
+func (u *unit) createdFile() string { return filepath.Join(u.cfg.Dir, "..", "created", u.name+".json") }
 
 // unmapped warns of each VOLUME of an image that would not outlive the instance.
 func unmapped(p plan, image engine.Image) []string {

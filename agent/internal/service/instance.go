@@ -84,6 +84,9 @@ func (u *unit) look(ctx context.Context, r record) error {
 			return fmt.Errorf("list instances: %w", err)
 		}
 		for _, found := range list {
+			if found.Paused && u.cfg.Engine.Unpause(ctx, found.ID) != nil { // for a snapshot that is over, or by hand
+				time.AfterFunc(retryInterval, u.poke)
+			}
 			now = append(now, u.recognise(rt, found))
 		}
 	}
@@ -121,7 +124,7 @@ func (u *unit) recognise(rt runtime.Runtime, found runtime.Instance) *instance {
 
 // start runs a plan's instance, which it makes unless an earlier one can be started again.
 func (u *unit) start(ctx context.Context, r record, p plan) (*instance, error) {
-	if err := u.checkHost(r, p); err != nil {
+	if err := u.checkHost(p); err != nil {
 		return nil, err
 	}
 	// Starting on a taken port does not just fail: podman cuts off the port's holder.
@@ -165,8 +168,15 @@ func (u *unit) ensure(ctx context.Context, p plan, inst *instance) (rt runtime.R
 	if err != nil {
 		return nil, "", err
 	}
+	if err := u.fetchSecrets(ctx, p); err != nil {
+		return nil, "", err
+	}
+	s, err := u.withSecrets(p, p.spec(u.cfg.Owner, image.ID, ports))
+	if err != nil {
+		return nil, "", err
+	}
 	// A creation that is abandoned may still happen, after the look that should find it.
-	id, err = rt.Create(context.WithoutCancel(ctx), u.withNames(p.spec(u.cfg.Owner, image.ID, ports)))
+	id, err = rt.Create(context.WithoutCancel(ctx), u.withNames(s))
 	return rt, id, err
 }
 

@@ -72,6 +72,7 @@ type logReader struct {
 	req     subjects.LogsRequest
 	stream  *bus.Stream
 	cursors map[string]*cursor // by instance
+	redact  atomic.Pointer[func([]byte) []byte]
 }
 
 // A cursor is how far a log has been sent. Time alone will not do: many lines
@@ -94,6 +95,7 @@ func (c *cursor) pass(line runtime.Line) {
 }
 
 func (l *logReader) sources(ctx context.Context) ([]source, error) {
+	defer l.learnSecrets()
 	l.mu.Lock()
 	all := slices.Clone(l.lastWords)
 	l.mu.Unlock()
@@ -116,6 +118,9 @@ func (l *logReader) sources(ctx context.Context) ([]source, error) {
 		return s.Started.IsZero() || l.req.Component != "" && s.Component != l.req.Component
 	}), nil
 }
+
+// learnSecrets comes after the instances have been listed, so that it knows all that they have.
+func (l *logReader) learnSecrets() { l.redact.Store(new(l.redactor())) }
 
 func (l *logReader) stored(ctx context.Context) error {
 	sources, err := l.sources(ctx)
@@ -241,6 +246,7 @@ func (s source) line(line runtime.Line) subjects.LogLine {
 }
 
 func (l *logReader) send(line subjects.LogLine) error {
+	line.Text = (*l.redact.Load())(line.Text)
 	data, _ := json.Marshal(line)
 	return l.stream.Send(subjects.FrameData, data)
 }

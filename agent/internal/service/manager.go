@@ -15,10 +15,10 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/metacircular/mcp/agent/internal/names"
-
 	"github.com/metacircular/mcp/agent/internal/certs"
 	"github.com/metacircular/mcp/agent/internal/disk"
+	"github.com/metacircular/mcp/agent/internal/images"
+	"github.com/metacircular/mcp/agent/internal/names"
 	"github.com/metacircular/mcp/agent/internal/proxy"
 	"github.com/metacircular/mcp/agent/internal/runtime"
 	"github.com/metacircular/mcp/agent/internal/runtime/engine"
@@ -29,19 +29,25 @@ import (
 // rewatchDelay is the pause before watching a runtime again that stopped answering.
 const rewatchDelay = time.Second
 
+const collectInterval = 5 * time.Second
+
 // Config is what services need of the node.
 type Config struct {
 	Dir   string
 	Owner runtime.Owner
 	// Engine is nil on a node that runs no containers.
-	Engine    *engine.Engine
-	Podman    bool
-	Names     *names.Book
-	Processes runtime.Runtime
-	AllowExec bool
-	Proxy     *proxy.Proxy
-	Certs     *certs.Store
-	Emit      func(subjects.Event)
+	Engine *engine.Engine
+	Images *images.Images
+	// SecretsDir keeps what Secret gets from the master.
+	SecretsDir string
+	Secret     func(ctx context.Context, name string) ([]byte, error)
+	Podman     bool
+	Names      *names.Book
+	Processes  runtime.Runtime
+	AllowExec  bool
+	Proxy      *proxy.Proxy
+	Certs      *certs.Store
+	Emit       func(subjects.Event)
 	// Changed is called when List would give something new.
 	Changed func()
 	Log     *slog.Logger
@@ -93,6 +99,9 @@ func Load(cfg Config) (*Manager, error) {
 		m.tasks.Go(func() {
 			for cfg.Engine.SweepHelpers(m.ctx) != nil && bus.Sleep(m.ctx, reviewInterval) {
 			}
+			for bus.Sleep(m.ctx, collectInterval) {
+				cfg.Images.Collect(m.ctx, m.recentImages)
+			}
 		})
 	}
 	return m, err
@@ -141,11 +150,25 @@ func (m *Manager) Pull(ctx context.Context, req subjects.PullRequest) (subjects.
 		return subjects.PullReply{}, errNoEngine
 	}
 	if req.Pinned != nil {
-		_, err := m.cfg.Engine.Fetch(ctx, *req.Pinned)
+		_, err := m.cfg.Images.Fetch(ctx, *req.Pinned)
 		return subjects.PullReply{Image: *req.Pinned}, err
 	}
-	image, warning, err := m.cfg.Engine.Resolve(ctx, req.Image)
+	image, warning, err := m.cfg.Images.Resolve(ctx, req.Image)
 	return subjects.PullReply{Image: image.Image, Warning: warning}, err
+}
+
+func (m *Manager) recentImages() map[string]bool {
+	pins := map[string]bool{}
+	for _, u := range m.all() {
+		_, r, _ := m.existing(u.name)
+		for _, p := range slices.Concat(plans(r.serving()), plans(r.Granted)) {
+			pins[p.workload.Images[p.Name].ID] = true
+		}
+		for _, pin := range slices.Concat(r.Recent...) {
+			pins[pin] = true
+		}
+	}
+	return pins
 }
 
 var (

@@ -91,10 +91,11 @@ func (p plan) planHash() string {
 	c := p.Component
 	c.Routes, c.Health, c.Restart, c.StopTimeout = nil, spec.Health{}, "", 0
 	c.Image, c.Env = p.workload.Images[c.Name].ID, p.environment(nil)
-	if restarts := p.workload.Restarts[c.Name]; restarts > 0 {
-		return digest(c, p.sockets, restarts)
+	secrets := map[string]string{}
+	for _, use := range p.workload.Definition.SecretsOf(c) {
+		secrets[use.Target] = p.workload.Secrets[use.Name]
 	}
-	return digest(c, p.sockets)
+	return digest(c, p.sockets, p.workload.Restarts[c.Name], secrets)
 }
 
 func digest(values ...any) string {

@@ -22,13 +22,15 @@ type record struct {
 	Outcome  outcome            `json:"outcome,omitempty"`
 	Failure  string             `json:"failure,omitempty"`
 	Warnings []string           `json:"warnings,omitempty"`
-	// Created are the host paths that mcp made for the service.
-	Created []string `json:"created,omitempty"`
+	// Recent has the images of its last few entries, which stay for a rollback.
+	Recent [][]string `json:"recent,omitempty"`
 	// Granted is what the master last had run here, while the entry is a direct one.
 	Granted *subjects.Workload `json:"granted,omitempty"`
 	// Adopted has the marks of containers that were started by hand, by id.
 	Adopted map[string]runtime.Marks `json:"adopted,omitempty"`
 }
+
+const keptImages = 5
 
 type outcome string
 
@@ -60,7 +62,15 @@ func (r record) granted() *subjects.Workload {
 
 // next returns the record that a new entry starts with.
 func (r record) next(e subjects.ServiceEntry) record {
-	next := record{Entry: e, Previous: r.serving(), Created: r.Created, Adopted: map[string]runtime.Marks{}}
+	next := record{Entry: e, Previous: r.serving(), Adopted: map[string]runtime.Marks{}}
+	var pins []string
+	for _, p := range plans(&e.Workload) {
+		pins = append(pins, e.Images[p.Name].ID)
+	}
+	if next.Recent = slices.Clone(r.Recent); pins != nil {
+		next.Recent = append(slices.DeleteFunc(next.Recent, func(old []string) bool { return slices.Equal(old, pins) }), pins)
+		next.Recent = next.Recent[max(len(next.Recent)-keptImages, 0):]
+	}
 	if e.Direct {
 		next.Granted = r.granted()
 	}
@@ -139,7 +149,6 @@ func (u *unit) amend(stamp subjects.Stamp, change func(*record)) error {
 	if r.Entry.Stamp != stamp {
 		return errSuperseded
 	}
-	r.Created = slices.Clone(r.Created)
 	change(&r)
 	return u.store(r)
 }

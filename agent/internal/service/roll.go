@@ -1,6 +1,7 @@
 package service
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -70,6 +71,7 @@ func (u *unit) roll(ctx context.Context, r record) error {
 	if err := u.amend(r.Entry.Stamp, func(r *record) { r.Outcome, r.Previous, r.Warnings = applied, nil, warnings }); err != nil {
 		return err
 	}
+	u.dropSecrets(record{Entry: r.Entry, Outcome: applied, Granted: r.Granted})
 	u.emit(subjects.EventServiceReady, "", nil, "%s revision %d is in place", u.name, r.Entry.Revision)
 	return nil
 }
@@ -82,7 +84,7 @@ func (u *unit) prepare(ctx context.Context, r record, next []plan) (warnings []s
 		}
 		image, err := u.image(ctx, p)
 		if err == nil {
-			err = u.checkHost(r, p)
+			err = cmp.Or(u.checkHost(p), u.fetchSecrets(ctx, p))
 		}
 		if err != nil {
 			return nil, fmt.Errorf("%s: %w", p.Name, err)
@@ -187,8 +189,10 @@ func (u *unit) explain(ctx context.Context, p plan, later []plan, cause error) e
 		ctx, cancel := context.WithTimeout(ctx, logsTimeout)
 		defer cancel()
 		var lines []runtime.Line
+		redact := u.redactor()
 		// The failure is worth reporting even without its log.
 		_ = inst.runtime.Logs(ctx, inst.ID, runtime.LogQuery{Tail: lastWordsTail}, func(line runtime.Line) error {
+			line.Text = redact(line.Text)
 			line.Text = slices.Clone(line.Text[:min(len(line.Text), lastWordsWidth)])
 			lines = append(lines, line)
 			return nil

@@ -22,6 +22,7 @@ type unit struct {
 	name   string
 	wake   chan struct{}
 	launch func()
+	jobs   chan func(record) // for the unit's goroutine to do between entries
 
 	// These belong to the unit's goroutine.
 	instances []*instance
@@ -41,7 +42,7 @@ type unit struct {
 }
 
 func newUnit(m *Manager, name string) *unit {
-	u := &unit{Manager: m, name: name, wake: make(chan struct{}, 1), repairs: map[string]*repair{}, interrupt: func() {}, reported: make(chan struct{})}
+	u := &unit{Manager: m, name: name, wake: make(chan struct{}, 1), jobs: make(chan func(record)), repairs: map[string]*repair{}, interrupt: func() {}, reported: make(chan struct{})}
 	u.launch = sync.OnceFunc(func() { m.tasks.Go(u.run) })
 	return u
 }
@@ -75,6 +76,8 @@ func (u *unit) run() {
 			return
 		case <-u.wake:
 		case <-rest:
+		case job := <-u.jobs:
+			job(r)
 		}
 	}
 }
@@ -116,6 +119,7 @@ func (u *unit) remove(ctx context.Context, r record) error {
 	if err := u.amend(r.Entry.Stamp, func(r *record) { r.Outcome, r.Previous, r.Adopted = applied, nil, nil }); err != nil {
 		return err
 	}
+	u.dropSecrets(r)
 	u.emit(subjects.EventServiceRemoved, "", nil, "%s was removed", u.name)
 	return nil
 }

@@ -11,6 +11,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/metacircular/mcp/agent/internal/disk"
 	"github.com/metacircular/mcp/agent/internal/runtime"
 	"github.com/metacircular/mcp/agent/internal/volume"
 	"github.com/metacircular/mcp/bus"
@@ -28,7 +29,7 @@ func (m *Manager) File(ctx context.Context, req subjects.VolumeFileRequest) (non
 	if req.Write && mount.ReadOnly() && mount.IsHostPath() && !within(mount.Source, "/srv/"+req.Service) {
 		return none, subjects.Errorf(subjects.CodeRefused, "%s is in the node's %s, which %s mounts read-only", req.Path, mount.Source, req.Service)
 	}
-	rt, v, err := m.volume(ctx, req.Service, mount, req.Image)
+	rt, v, err := m.volume(ctx, req.Service, req.Image, mount)
 	if err != nil {
 		return none, err
 	}
@@ -50,17 +51,19 @@ func (m *Manager) File(ctx context.Context, req subjects.VolumeFileRequest) (non
 	})
 }
 
-// volume prepares work on a mount: a container's if there is an image, and else a process's.
-func (m *Manager) volume(ctx context.Context, service string, mount spec.Mount, image *subjects.Image) (runtime.Runtime, runtime.Volume, error) {
-	v := runtime.Volume{Service: service, Mount: mount}
-	if _, err := os.Stat(mount.Source); mount.IsHostPath() && errors.Is(err, fs.ErrNotExist) {
-		return nil, v, subjects.Errorf(subjects.CodeNotFound, "the path %s does not exist on %s", mount.Source, m.cfg.Owner.Node)
+// volume prepares work on mounts: a container's if there is an image, and else a process's.
+func (m *Manager) volume(ctx context.Context, service string, image *subjects.Image, mounts ...spec.Mount) (runtime.Runtime, runtime.Volume, error) {
+	v := runtime.Volume{Service: service, Mounts: mounts}
+	for _, mount := range mounts {
+		if _, err := os.Stat(mount.Source); mount.IsHostPath() && errors.Is(err, fs.ErrNotExist) {
+			return nil, v, subjects.Errorf(subjects.CodeNotFound, "the path %s does not exist on %s", mount.Source, m.cfg.Owner.Node)
+		}
 	}
 	rt, err := m.runtimeOf(image == nil)
 	if err != nil || image == nil {
 		return rt, v, err
 	}
-	found, err := m.cfg.Engine.Fetch(ctx, *image)
+	found, err := m.cfg.Images.Fetch(ctx, *image)
 	v.Image = found.ID
 	return rt, v, err
 }
@@ -75,7 +78,10 @@ func (m *Manager) Purge(ctx context.Context, req subjects.PurgeRequest) (purged 
 	} else if u != nil && (!r.Entry.Tombstone || r.Outcome == pending) {
 		return purged, subjects.Errorf(subjects.CodeRefused, "%s has not finished undeploying it", m.cfg.Owner.Node)
 	}
-	dirs, kept := m.sortHostPaths(req, r.Created)
+	var created []string
+	list := m.unit(req.Service).createdFile()
+	_ = disk.ReadJSON(list, &created) // without the list, nothing counts as mcp's
+	dirs, kept := m.sortHostPaths(req, created)
 	purged.Kept = kept
 	deleted := func(sources ...string) {
 		for _, source := range sources {
@@ -90,7 +96,7 @@ func (m *Manager) Purge(ctx context.Context, req subjects.PurgeRequest) (purged 
 		if err != nil {
 			return purged, err
 		}
-		deleted(names...)
+		deleted(slices.DeleteFunc(names, func(name string) bool { return name == volume.StageKey })...)
 	}
 	for _, dir := range dirs {
 		if !req.DryRun {
@@ -100,10 +106,12 @@ func (m *Manager) Purge(ctx context.Context, req subjects.PurgeRequest) (purged 
 		}
 		deleted(dir)
 	}
-	if req.DryRun || u == nil {
+	if req.DryRun {
 		return purged, nil
+	} else if err := os.RemoveAll(list); err != nil || u == nil {
+		return purged, err
 	}
-	return purged, u.amend(r.Entry.Stamp, func(r *record) { r.Created = nil })
+	return purged, u.amend(r.Entry.Stamp, func(r *record) { r.Recent = nil })
 }
 
 // sortHostPaths parts the directories that may be deleted from all else that a service mounted.
@@ -144,7 +152,7 @@ func (m *Manager) deleteDir(ctx context.Context, req subjects.PurgeRequest, dir 
 	if err := os.RemoveAll(dir); !errors.Is(err, fs.ErrPermission) || req.Image == nil {
 		return err
 	}
-	rt, v, err := m.volume(ctx, req.Service, spec.Mount{Source: dir}, req.Image)
+	rt, v, err := m.volume(ctx, req.Service, req.Image, spec.Mount{Source: dir})
 	if err == nil {
 		err = rt.InVolume(ctx, v, volume.Op{Kind: volume.Clear}, nil, nil)
 	}

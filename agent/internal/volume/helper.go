@@ -1,7 +1,6 @@
 package volume
 
 import (
-	"bufio"
 	"cmp"
 	"encoding/json"
 	"errors"
@@ -13,7 +12,7 @@ import (
 	"time"
 )
 
-// Where a helper container has this program and the volume.
+// Where a helper container has this program and its volumes.
 const (
 	HelperProgram = "/.mcp-helper"
 	HelperVolume  = "/.mcp-volume"
@@ -29,14 +28,13 @@ func init() {
 		time.Sleep(time.Hour)
 	}
 	var op Op
-	stdout := bufio.NewWriterSize(os.Stdout, 64<<10)
-	out := httputil.NewChunkedWriter(stdout)
+	out := httputil.NewChunkedWriter(os.Stdout)
 	err := json.Unmarshal([]byte(os.Args[1]), &op)
 	if err == nil {
-		err = Do(HelperVolume, op, httputil.NewChunkedReader(os.Stdin), out)
+		err = Do(op, httputil.NewChunkedReader(os.Stdin), out)
 	}
 	if err == nil {
-		err = errors.Join(out.Close(), stdout.Flush())
+		err = out.Close()
 	}
 	if err != nil {
 		fmt.Fprint(os.Stderr, err)

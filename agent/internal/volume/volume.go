@@ -1,4 +1,4 @@
-// Package volume works on the files of one volume, and never leaves it by ".."
+// Package volume works on the files of volumes, and never leaves one by ".."
 // or a symbolic link. For a container's volume it runs inside a helper
 // container, so that it has the owners and rights that the instance sees.
 package volume
@@ -14,6 +14,8 @@ import (
 	"path"
 	"strings"
 	"syscall"
+
+	"github.com/metacircular/mcp/subjects"
 )
 
 // An Op is something to do in a volume.
@@ -21,9 +23,12 @@ type Op struct {
 	Kind string  `json:"kind"`
 	Path string  `json:"path,omitempty"`
 	Mode *uint32 `json:"mode,omitempty"`
+	// Roots are filled in by the runtime. A snapshot's last is where it is put together.
+	Roots    []Root   `json:"roots"`
+	Excludes []string `json:"excludes,omitempty"`
 }
 
-// The kinds of Op.
+// The kinds of Op, beside the kinds of work in package subjects.
 const (
 	Read  = "read"  // gives a line with the mode in octal, and then the file
 	Write = "write" // replaces the file in one step, if its input ends without an error
@@ -32,8 +37,25 @@ const (
 
 const newFileMode = 0o644
 
-// Do carries out an op in the volume at dir.
-func Do(dir string, op Op, in io.Reader, out io.Writer) error {
+// Do carries out an op.
+func Do(op Op, in io.Reader, out io.Writer) (err error) {
+	switch op.Kind {
+	case subjects.WorkSnapshot:
+		return snapshot(op, in, out)
+	case subjects.WorkSend:
+		return sendTwice(op, in, out)
+	case subjects.WorkReceive:
+		return receive(op, in)
+	case subjects.WorkVacant, subjects.WorkDiscard, subjects.WorkSwap, subjects.WorkUndo, subjects.WorkCommit:
+		for i := 0; i < len(op.Roots) && err == nil; i++ {
+			err = settle(op.Roots[i], op)
+		}
+		return err
+	}
+	return onFile(op.Roots[0].Dir, op, in, out)
+}
+
+func onFile(dir string, op Op, in io.Reader, out io.Writer) error {
 	if info, err := os.Stat(dir); err == nil && !info.IsDir() && op.Path == "." {
 		if op.Kind != Read {
 			return errors.New("it is mounted as a single file, which cannot be replaced in one step; mount its directory")

@@ -49,6 +49,8 @@ func (a *app) deployCommand() *cobra.Command {
 			}
 			if a.direct {
 				a.node = cmp.Or(a.node, req.Definition.Node)
+			} else if err := a.buildMissing(cmd.Context(), req.Definition, req.Component); err != nil {
+				return err
 			}
 			if _, err = changeService(cmd.Context(), a, subjects.Deploy, req.Definition.Name, req); err == nil {
 				a.setActive(req.Definition.Name, true)

@@ -85,7 +85,7 @@ func (a *app) setActive(service string, active bool) {
 		return
 	}
 	if f.err == nil {
-		f.err = saveFile(f.path, tomlfile.SetBool(data, "active", active, "name"))
+		f.err = saveFile(f.path, tomlfile.Set(data, "active", active, "name"))
 	}
 	if f.err != nil {
 		warn("could not set active = %t in %s, so mcp sync may undo this: %v", active, f.path, f.err)

@@ -130,6 +130,9 @@ func onNodeCommand[Req any](a *app, verb, short string, call subjects.Call[Req, 
 func nodeRequest(name string) subjects.NodeRequest { return subjects.NodeRequest{Name: name} }
 
 func (a *app) nodeDrainCommand() *cobra.Command {
-	return onNodeCommand(a, "drain", "Cordon a node, and move the services that are not pinned and have no data there", subjects.NodeDrain,
-		func(name string) subjects.DrainRequest { return subjects.DrainRequest{Name: name} })
+	var migrate bool
+	cmd := onNodeCommand(a, "drain", "Cordon a node, and move the services that are not pinned and have no data there", subjects.NodeDrain,
+		func(name string) subjects.DrainRequest { return subjects.DrainRequest{Name: name, Migrate: migrate} })
+	cmd.Flags().BoolVar(&migrate, "migrate", false, "also move those that have data, with their data")
+	return cmd
 }

@@ -13,17 +13,18 @@ import (
 
 func (a *app) purgeCommand() *cobra.Command {
 	var yes, dryRun bool
+	var node string
 	cmd := &cobra.Command{
 		Use: "purge SERVICE", Short: "Delete an undeployed service's history, and the volumes that mcp made for it", Args: cobra.ExactArgs(1),
-		Long: "Delete an undeployed service's history, and the volumes that mcp made for it. This cannot be undone.\n" +
+		Long: "Delete an undeployed service's history and snapshots, and the volumes that mcp made for it. This cannot be undone.\n" +
 			"Other host paths are listed and stay, and so does the service's file.",
-		Example: "  mcp purge notes\n  mcp purge notes --yes", ValidArgsFunction: firstArg(a.completeServices),
+		Example: "  mcp purge notes\n  mcp purge notes --yes\n  mcp purge notes --node pi", ValidArgsFunction: firstArg(a.completeServices),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			service, err := parseName(args[0])
 			if err != nil {
 				return err
 			}
-			purged, err := ask(cmd.Context(), a, subjects.Purge, subjects.PurgeRequest{Service: service, DryRun: dryRun || !yes})
+			purged, err := ask(cmd.Context(), a, subjects.Purge, subjects.PurgeRequest{Service: service, Node: node, DryRun: dryRun || !yes})
 			switch {
 			case err != nil:
 				return err
@@ -34,7 +35,7 @@ func (a *app) purgeCommand() *cobra.Command {
 				if answer, _ := prompt(cmd.Context(), "This cannot be undone. Purge "+service+"? [y/N] "); answer != "y" && answer != "yes" {
 					return errors.New("not confirmed, so nothing was deleted; in a script, add --yes")
 				}
-				if purged, err = ask(cmd.Context(), a, subjects.Purge, subjects.PurgeRequest{Service: service}); err != nil {
+				if purged, err = ask(cmd.Context(), a, subjects.Purge, subjects.PurgeRequest{Service: service, Node: node}); err != nil {
 					return err
 				}
 			}
@@ -43,11 +44,18 @@ func (a *app) purgeCommand() *cobra.Command {
 	}
 	cmd.Flags().BoolVarP(&yes, "yes", "y", false, "do not ask")
 	cmd.Flags().BoolVar(&dryRun, "dry-run", false, "list what would be deleted, and delete nothing")
+	cmd.Flags().StringVarP(&node, "node", "n", "", "delete only the old data that a migration left on this node")
+	cobra.CheckErr(cmd.RegisterFlagCompletionFunc("node", a.completeNodes))
 	return a.reporting(cmd)
 }
 
 func printPurged(w io.Writer, verb string, p subjects.Purged) {
-	fmt.Fprintf(w, "  %s: the history of %s (revisions: %d)\n", verb, p.Service, p.Revisions)
+	if p.Revisions > 0 || len(p.Deleted)+len(p.Kept) == 0 {
+		fmt.Fprintf(w, "  %s: the history of %s (revisions: %d)\n", verb, p.Service, p.Revisions)
+	}
+	if p.Snapshots > 0 {
+		fmt.Fprintf(w, "  %s: its snapshots (%d)\n", verb, p.Snapshots)
+	}
 	for _, v := range p.Deleted {
 		fmt.Fprintf(w, "  %s: %s on %s\n", verb, oneLine(v.Source), oneLine(v.Node))
 	}

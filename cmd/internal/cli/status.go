@@ -53,6 +53,8 @@ type fleetStatus struct {
 	Nodes     []subjects.Node     `json:"nodes"`
 	Instances []subjects.Instance `json:"instances"`
 	Notices   []subjects.Notice   `json:"notices"`
+	// NoSnapshot are the services whose data has none.
+	NoSnapshot []string `json:"no_snapshot"`
 }
 
 func (a *app) statusCommand() *cobra.Command {
@@ -64,13 +66,19 @@ func (a *app) statusCommand() *cobra.Command {
 				return a.serviceStatus(cmd.Context(), args[0])
 			}
 			return a.connected(cmd.Context(), func(c *client.Client) error {
-				var s fleetStatus
+				s := fleetStatus{NoSnapshot: []string{}}
 				var errs [3]error
 				s.Nodes, errs[0] = client.List(cmd.Context(), c, subjects.NodeList)
 				s.Instances, errs[1] = client.List(cmd.Context(), c, subjects.PS)
 				s.Notices, errs[2] = client.List(cmd.Context(), c, subjects.Notices)
-				if err := errors.Join(errs[:]...); err != nil {
+				services, err := client.List(cmd.Context(), c, subjects.List)
+				if err := cmp.Or(errors.Join(errs[:]...), err); err != nil {
 					return err
+				}
+				for _, service := range services {
+					if service.Data && service.Snapshot == nil {
+						s.NoSnapshot = append(s.NoSnapshot, service.Name)
+					}
 				}
 				remember(a, s.Nodes)
 				return show(a, s, printFleetStatus)
@@ -83,6 +91,9 @@ func printFleetStatus(s fleetStatus) {
 	nodeTable.print(s.Nodes)
 	fmt.Println()
 	instanceTable.print(s.Instances)
+	if len(s.NoSnapshot) > 0 {
+		fmt.Printf("\nData with no snapshot: %s. Take one with: mcp snapshot SERVICE\n", strings.Join(s.NoSnapshot, ", "))
+	}
 	printAttention(s.Notices)
 }
 
@@ -127,6 +138,12 @@ func printServiceStatus(s subjects.ServiceStatus) {
 	field("observed", s.Service.Observed)
 	field("placement", s.Placement)
 	field("data on", s.DataNode)
+	if s.Service.Data {
+		field("snapshot", cmp.Or(ago(s.Service.Snapshot), "none; take one with: mcp snapshot "+s.Service.Name))
+	}
+	for _, node := range s.Copies {
+		field("old data", fmt.Sprintf("on %s, until: mcp purge %s --node %[1]s", node, s.Service.Name))
+	}
 	field("under way", s.Change)
 	field("failed", s.Failure)
 	for _, drift := range s.Drift {

@@ -62,6 +62,14 @@ func (a *app) sync(ctx context.Context, c *client.Client, files []definitionFile
 			}
 		}
 	} else {
+		for _, item := range todo {
+			if item.def == nil || !item.def.IsActive() {
+				continue
+			}
+			if err := a.buildMissing(ctx, item.def, ""); err != nil {
+				return fmt.Errorf("nothing was changed:\n%w", err)
+			}
+		}
 		errs = a.carryOut(ctx, c, todo, opts)
 	}
 	if len(orphans) > 0 {

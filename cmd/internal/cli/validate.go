@@ -36,9 +36,7 @@ func (a *app) validateCommand() *cobra.Command {
 			results := []validation{}
 			for i := range files {
 				f := &files[i]
-				if f.load(); f.err == nil && f.def.CheckSupported() != nil {
-					warn("%s: %v, so a deploy would be refused", f.path, f.def.CheckSupported())
-				}
+				f.load()
 				results = append(results, validation{f.path, f.problems(), f.def})
 			}
 			return cmp.Or(joinProblems(files), show(a, results, printValid))

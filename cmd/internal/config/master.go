@@ -67,6 +67,10 @@ type Master struct {
 		CACert    string        `toml:"ca_cert"`
 		Retry     spec.Duration `toml:"retry"`
 	} `toml:"acme"`
+	Snapshots struct {
+		Dir    string `toml:"dir"`
+		Retain int    `toml:"retain"`
+	} `toml:"snapshots"`
 	Healing struct {
 		Delay      spec.Duration `toml:"delay"`
 		StartDelay spec.Duration `toml:"start_delay"`
@@ -105,7 +109,7 @@ var mciasKeys = []string{"mcias.server_url", "mcias.ca_cert", "mcias.service_nam
 // LoadMaster reads a master's file. The notices are about keys that have no effect.
 func LoadMaster(path string) (*Master, []tomlfile.Problem, error) {
 	c := new(Master)
-	c.Registration.MaxNodes = 16
+	c.Registration.MaxNodes, c.Snapshots.Retain = 16, 7
 	c.Timeouts.Deploy = spec.Duration(5 * time.Minute)
 	c.Timeouts.EdgeRoute = spec.Duration(30 * time.Second)
 	c.Timeouts.HealthCheck = spec.Duration(5 * time.Second)
@@ -127,6 +131,9 @@ func LoadMaster(path string) (*Master, []tomlfile.Problem, error) {
 	}
 	if c.Registration.MaxNodes < 1 {
 		f.Add("registration.max_nodes", "must be at least 1")
+	}
+	if c.Snapshots.Dir = cmp.Or(f.path(c.Snapshots.Dir), filepath.Join(c.Server.Dir, "snapshots")); c.Snapshots.Retain < 1 {
+		f.Add("snapshots.retain", "must be at least 1")
 	}
 	f.nodes(c.Nodes)
 	return c, f.notices, f.Err()
@@ -263,6 +270,7 @@ func (c *Master) Config() master.Config {
 		MCNS:      master.MCNS{URL: c.MCNS.ServerURL, CAFile: c.MCNS.CACert, TokenFile: c.MCNS.TokenPath, Zone: c.MCNS.Zone},
 		ACME:      master.ACME{Directory: c.ACME.Directory, Email: c.ACME.Email, KeyID: c.ACME.EABKeyID, MACKey: c.ACME.EABMACKey, CAFile: c.ACME.CACert, Retry: time.Duration(c.ACME.Retry)},
 		HealDelay: time.Duration(c.Healing.Delay), StartDelay: time.Duration(c.Healing.StartDelay), Member: c.Cluster.Member, ClusterAddr: c.Cluster.Addr, Peers: c.Cluster.Peers,
+		SnapshotDir: c.Snapshots.Dir, Retain: c.Snapshots.Retain, SnapshotTimeout: time.Duration(c.Timeouts.Snapshot),
 		AllowedNodes: c.Registration.AllowedAgents, MaxNodes: c.Registration.MaxNodes,
 		DeployTimeout: time.Duration(c.Timeouts.Deploy), EdgeTimeout: time.Duration(c.Timeouts.EdgeRoute),
 		HealthTimeout: time.Duration(c.Timeouts.HealthCheck), UndeployTimeout: time.Duration(c.Timeouts.Undeploy),

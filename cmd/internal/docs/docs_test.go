@@ -107,9 +107,8 @@ func TestExamplesAreValid(t *testing.T) {
 	found := 0
 	for _, name := range append(names, "README.md") {
 		for _, block := range regexp.MustCompile("(?s)```toml\n(name.*?)```").FindAllStringSubmatch(page(t, name), -1) {
-			def, _, err := spec.Parse(name, []byte(block[1]))
+			_, _, err := spec.Parse(name, []byte(block[1]))
 			lab.Check(t, err)
-			lab.Check(t, def.CheckSupported())
 			found++
 		}
 	}

@@ -186,6 +186,11 @@ func List[T any](ctx context.Context, f *Fleet, call subjects.Call[subjects.Page
 	return bus.RequestAll(ctx, f.hub.Conn, call, node)
 }
 
+// OpenStream connects to a stream that a node has accepted from the master.
+func (f *Fleet) OpenStream(ctx context.Context, node, id string) (*bus.Stream, error) {
+	return bus.OpenStream(ctx, f.hub.Conn, node, subjects.Master, id)
+}
+
 func (f *Fleet) reachable(node string) error {
 	if p := f.Presence(node); !p.Connected() {
 		return subjects.Errorf(subjects.CodeUnreachable, "node %s is unreachable: %s", node, p.Reason)

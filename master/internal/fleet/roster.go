@@ -7,6 +7,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/metacircular/mcp/bus"
 	"github.com/metacircular/mcp/master/internal/state"
@@ -30,6 +31,11 @@ func (f *Fleet) UpdateRoster() {
 	}
 	for _, m := range f.state.Masters.All() {
 		roster.Masters = append(roster.Masters, m.Leaves...)
+	}
+	for _, s := range f.state.Secrets.All() {
+		if registry, ok := strings.CutPrefix(s.Name, subjects.RegistryPrefix); ok {
+			roster.Registries = append(roster.Registries, registry)
+		}
 	}
 	roster.Supplied = map[string]string{}
 	for _, s := range f.state.Supplied.All() {

@@ -156,10 +156,5 @@ func (is *Issuer) Retry(ctx context.Context, req subjects.HostnameRequest) (subj
 	for _, edge := range is.State.Edges() {
 		is.Fleet.Resync(edge)
 	}
-	return done(ctx, subjects.Step{Name: "retry", Status: subjects.StepOK, Detail: "the edges order it now; see mcp cert list"}), nil
-}
-
-func done(ctx context.Context, step subjects.Step) subjects.Result {
-	bus.Report(ctx, step)
-	return subjects.Result{Steps: []subjects.Step{step}}
+	return bus.Done(ctx, subjects.Step{Name: "retry", Status: subjects.StepOK, Detail: "the edges order it now; see mcp cert list"}), nil
 }

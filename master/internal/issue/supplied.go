@@ -39,7 +39,7 @@ func (is *Issuer) Add(ctx context.Context, s subjects.Supplied) (subjects.Result
 	}
 	is.State.Emit(subjects.Event{Kind: subjects.EventCertAdded, Actor: bus.Caller(ctx), Message: "a certificate was supplied for " + s.Hostname, Data: map[string]string{"name": s.Hostname}})
 	is.Fleet.Announce(ctx)
-	return done(ctx, step), nil
+	return bus.Done(ctx, step), nil
 }
 
 // Remove undoes Add.
@@ -53,7 +53,7 @@ func (is *Issuer) Remove(ctx context.Context, req subjects.HostnameRequest) (sub
 	}
 	is.State.Emit(subjects.Event{Kind: subjects.EventCertRemoved, Actor: bus.Caller(ctx), Message: "the certificate supplied for " + hostname + " was removed", Data: map[string]string{"name": hostname}})
 	is.Fleet.Announce(ctx)
-	return done(ctx, subjects.Step{Name: "remove", Status: subjects.StepOK}), nil
+	return bus.Done(ctx, subjects.Step{Name: "remove", Status: subjects.StepOK}), nil
 }
 
 // Fetch gives an edge the supplied certificate for one of its names.

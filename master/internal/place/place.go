@@ -17,9 +17,11 @@ import (
 type Node struct {
 	Name, Role, Status string
 	Containers, Exec   bool // what it can run
-	Cordoned           bool
-	Memory             uint64
-	CPUs               int
+	// WrongArch is its architecture, if the service has an image that is not for that.
+	WrongArch string
+	Cordoned  bool
+	Memory    uint64
+	CPUs      int
 	// Services are the other services on it.
 	Services []*spec.Service
 }
@@ -99,7 +101,7 @@ func Replace(s *spec.Service, current, leaving []string, nodes []Node) ([]string
 func withData(req Request, nodes []Node) ([]string, error) {
 	s := req.Service
 	if s.Node != "" && s.Node != req.DataNode {
-		return nil, fmt.Errorf("its data is on %s, and on %s it would start empty; set node = %q", req.DataNode, s.Node, req.DataNode)
+		return nil, fmt.Errorf("its data is on %s, and on %s it would start empty; to move it with its data, run: mcp migrate %s --to %[2]s", req.DataNode, s.Node, s.Name)
 	}
 	return onto(req.DataNode, "its data is on "+req.DataNode, s, nodes)
 }
@@ -107,7 +109,7 @@ func withData(req Request, nodes []Node) ([]string, error) {
 func onto(name, because string, s *spec.Service, nodes []Node) ([]string, error) {
 	i := slices.IndexFunc(nodes, func(n Node) bool { return n.Name == name })
 	if i < 0 {
-		return nil, fmt.Errorf("%s, and there is no such node; see mcp node list", because)
+		return nil, fmt.Errorf("%s, and there is no such node; see mcp node list, or for data that is lost, mcp migrate --source-is-dead", because)
 	}
 	if reason := refusal(s, nodes[i]); reason != "" {
 		return nil, fmt.Errorf("%s, which %s", because, reason)
@@ -148,6 +150,8 @@ func unsuited(s *spec.Service, n Node) string {
 	switch {
 	case n.Role == subjects.RoleEdge:
 		return "is an edge, for routes only"
+	case n.WrongArch != "":
+		return "is " + n.WrongArch + ", which an image is not made for"
 	case s.Tier == spec.TierCore && s.Node == "" && n.Role != subjects.RoleMaster:
 		return `lacks the master role that tier = "core" needs`
 	}

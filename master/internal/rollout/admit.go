@@ -23,6 +23,11 @@ func (ch *change) admit(ctx context.Context, action string, w subjects.Workload,
 	if err := cmp.Or(ch.checkPolicy(w.Definition), ch.checkOwners(claimsOf(w), ch.name)); err != nil {
 		return err
 	}
+	var err error
+	if w.Secrets, err = ch.versions(w.Definition); err != nil {
+		return err
+	}
+	w.Images = ch.withPushed(w)
 	nodes, err := ch.place(w.Definition)
 	if err != nil {
 		return err
@@ -35,12 +40,12 @@ func (ch *change) admit(ctx context.Context, action string, w subjects.Workload,
 }
 
 func (ch *change) target(action string, w subjects.Workload, nodes []string) *state.Target {
-	return &state.Target{ID: state.NewID(), Action: action, Actor: ch.actor, Time: time.Now().UTC(), Nodes: nodes, Workload: w}
+	return &state.Target{ID: state.NewID(), Action: action, Actor: ch.actor, Time: time.Now().UTC(), Nodes: nodes, Unfit: ch.unfit, Workload: w}
 }
 
 // begin records a target as the service's Next.
 func (ch *change) begin(action string, w subjects.Workload, nodes []string) error {
-	if err := ch.write(func(s *state.Service) { s.Next = ch.target(action, w, nodes) }); err != nil {
+	if err := ch.write(func(s *state.Service) { s.Next, s.Tried = ch.target(action, w, nodes), w.Secrets }); err != nil {
 		return err
 	}
 	ch.emit(subjects.EventDeployStarted, "", fmt.Sprintf("%s of %s started", action, ch.name), map[string]string{"action": action})
@@ -49,9 +54,6 @@ func (ch *change) begin(action string, w subjects.Workload, nodes []string) erro
 
 // checkPolicy refuses a definition whatever state the fleet is in.
 func (c *Coordinator) checkPolicy(def *spec.Service) error {
-	if err := def.CheckSupported(); err != nil {
-		return subjects.Errorf(subjects.CodeUnsupported, "%v; nothing was changed", err)
-	}
 	if err := checkNames(def, c.cfg.Zone, c.cfg.AllowedDomains); err != nil {
 		return subjects.Errorf(subjects.CodeRefused, "%v", err)
 	}
@@ -109,6 +111,9 @@ func (ch *change) candidates() []place.Node {
 		node := place.Node{Name: n.Name, Role: n.Role, Status: p.Status, Cordoned: n.Cordoned, Memory: p.Heartbeat.MemoryTotal, CPUs: p.Heartbeat.CPUs, Services: on[n.Name]}
 		if reg := n.Registration; reg != nil {
 			node.Containers, node.Exec = reg.Engine != "", reg.Exec
+			if slices.Contains(ch.unfit, reg.Arch) {
+				node.WrongArch = reg.Arch
+			}
 		}
 		nodes = append(nodes, node)
 	}

@@ -5,11 +5,13 @@ package rollout
 
 import (
 	"context"
+	"fmt"
 	"log/slog"
 	"sync"
 	"sync/atomic"
 	"time"
 
+	"github.com/metacircular/mcp/master/internal/files"
 	"github.com/metacircular/mcp/master/internal/names"
 
 	"github.com/metacircular/mcp/bus"
@@ -27,6 +29,11 @@ type Config struct {
 	DeployTimeout, EdgeTimeout, UndeployTimeout time.Duration
 	// HealDelay is how long services stay on a node that is unhealthy, and StartDelay on one not heard since the start.
 	HealDelay, StartDelay time.Duration
+	SnapshotTimeout       time.Duration
+	// Retain is how many snapshots of a service are kept, unless it says otherwise.
+	Retain int
+	Files  files.Files
+	Opener *bus.Opener
 }
 
 // A Coordinator carries out the changes to every service.
@@ -58,6 +65,8 @@ type change struct {
 	name   string
 	actor  string
 	result subjects.Result
+	// unfit are the architectures that placement must avoid.
+	unfit []string
 }
 
 // change waits for a service's turn and runs do in it.
@@ -65,7 +74,14 @@ func (c *Coordinator) change(ctx context.Context, name string, do func(*change) 
 	if err := spec.CheckName(name); err != nil {
 		return subjects.Result{}, subjects.Errorf(subjects.CodeInvalid, "%v", err)
 	}
-	return c.inTurn(ctx, name, subjects.Result{Service: name}, do)
+	return c.inTurn(ctx, name, subjects.Result{Service: name}, func(ch *change) error {
+		if ch.record().Transfer.Holds() {
+			if err := ch.endTransfer(bus.Quietly(ctx)); ch.record().Transfer.Holds() {
+				return fmt.Errorf("the data of %s is half restored, and nothing else can be done until that is undone: %w", name, err)
+			}
+		}
+		return do(ch)
+	})
 }
 
 func (c *Coordinator) inTurn(ctx context.Context, name string, result subjects.Result, do func(*change) error) (subjects.Result, error) {

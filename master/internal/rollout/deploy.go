@@ -43,7 +43,9 @@ func (c *Coordinator) Plan(ctx context.Context, req subjects.DeployRequest) (pla
 	now := ch.present(ctx)
 	w, err := req.Workload(c.cfg.Zone, now.running.Load(), now.last.Load())
 	if err == nil {
-		err = c.checkPolicy(w.Definition)
+		_, missing := c.versions(w.Definition)
+		err = cmp.Or(c.checkPolicy(w.Definition), missing)
+		ch.withPushed(w)
 	}
 	if err != nil {
 		return plan, err

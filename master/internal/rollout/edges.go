@@ -87,9 +87,11 @@ func (ch *change) judge(ctx context.Context, step, fails string, answers []answe
 
 // settleEdges writes the routes that are missing, and removes those that the service has dropped.
 func (ch *change) settleEdges(ctx context.Context) error {
-	routes := publicRoutes(ch.record().Running())
+	record := ch.record()
+	routes := publicRoutes(record.Running())
 	var errs []error
 	for _, route := range routes {
+		route.Paused = record.Transfer.Holds() && route.Nodes != nil
 		if _, held := ch.heldRoute(route.Key()); !ch.isStored(route) || held && len(ch.fleet.Held(ch.name)) == 0 {
 			_, err := ch.setUp(ctx, route, ch.state.Edges())
 			errs = append(errs, err)

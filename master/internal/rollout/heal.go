@@ -54,6 +54,7 @@ func (c *Coordinator) Tend(ctx context.Context) (stop func()) {
 		default:
 		}
 	})
+	h.moving.Go(func() { c.schedule(ctx) })
 	h.moving.Go(func() {
 		for resumed := time.Now(); bus.Sleep(ctx, healInterval/10); {
 			if h.review(ctx); time.Since(resumed) > resumeInterval {
@@ -120,7 +121,7 @@ func (h *healer) review(ctx context.Context) {
 func (c *Coordinator) bound(t *state.Target, node string) string {
 	switch def := t.Definition; {
 	case def.HasData():
-		return fmt.Sprintf("its data is there, so it waits; if the node is gone for good, run: mcp node remove %s --force", node)
+		return fmt.Sprintf("its data is there; mcp migrate %s --to NODE moves that, and if %s is gone for good, --source-is-dead takes its last snapshot", def.Name, node)
 	case def.Node != "":
 		return "it is pinned there; to move it, change its node and deploy it"
 	case len(c.fleet.Held(def.Name)) > 0:

@@ -4,6 +4,8 @@ import (
 	"context"
 	"fmt"
 	"maps"
+	"slices"
+	"strings"
 
 	"github.com/metacircular/mcp/master/internal/fleet"
 	"github.com/metacircular/mcp/master/internal/state"
@@ -27,7 +29,9 @@ func (ch *change) pinImages(ctx context.Context) (*state.Target, error) {
 				req.Pinned = &pinned
 			}
 			rep, err := fleet.Call(ctx, ch.fleet, subjects.ImagePull, node, req)
-			if err != nil {
+			if n, _ := ch.state.Nodes.Get(node); subjects.CodeOf(err) == subjects.CodeUnsupported && n.Registration != nil && ch.avoid(n.Registration.Arch) {
+				return ch.pinImages(ctx)
+			} else if err != nil {
 				return nil, fmt.Errorf("fetch %s on %s: %w", c.Image, node, err)
 			}
 			if rep.Warning != "" {
@@ -35,6 +39,8 @@ func (ch *change) pinImages(ctx context.Context) (*state.Target, error) {
 			}
 			if req.Pinned == nil {
 				images[c.Name] = ch.compare(ctx, record.Current, c.Name, c.Image, rep.Image)
+			} else if req.Pinned.Pushed && node == record.Next.Nodes[0] {
+				ch.compare(ctx, record.Current, c.Name, c.Image, rep.Image)
 			}
 		}
 	}
@@ -44,6 +50,41 @@ func (ch *change) pinImages(ctx context.Context) (*state.Target, error) {
 		}
 	})
 	return ch.record().Next, err
+}
+
+// withPushed returns a workload's pins, with those of the names that were pushed to the master. It notes whom they are not for.
+func (ch *change) withPushed(w subjects.Workload) map[string]subjects.Image {
+	pins := map[string]subjects.Image{}
+	for _, c := range w.Definition.Components {
+		pin, pinned := w.Images[c.Name]
+		if image, ok := ch.state.Pushed(c.Image); ok && !pinned {
+			pin, pinned = subjects.Image{ID: image.ID, Pushed: true}, true
+		}
+		if pinned {
+			pins[c.Name] = pin
+		}
+		image, _ := ch.state.Images.Get(strings.TrimPrefix(pin.ID, "sha256:"))
+		for _, n := range ch.state.Nodes.All() {
+			if reg := n.Registration; reg != nil && !subjects.Runs(reg.Arch, image.Arch) && !slices.Contains(ch.unfit, reg.Arch) {
+				ch.unfit = append(ch.unfit, reg.Arch)
+			}
+		}
+	}
+	return pins
+}
+
+// avoid places Next anew, away from an architecture, and reports whether it could.
+// Only a node can ask a registry, so that is how the master learns what an image is for.
+func (ch *change) avoid(arch string) bool {
+	ch.admitting.Lock()
+	defer ch.admitting.Unlock()
+	next := ch.record().Next
+	if slices.Contains(next.Unfit, arch) {
+		return false
+	}
+	ch.unfit = append(slices.Clone(next.Unfit), arch)
+	nodes, err := ch.place(next.Definition)
+	return err == nil && ch.write(func(s *state.Service) { s.Next.Nodes, s.Next.Unfit = nodes, ch.unfit }) == nil
 }
 
 // compare returns the pin for a resolved image, and shows a tag that has moved.

@@ -42,6 +42,7 @@ func (ch *change) move(ctx context.Context, leaving []string) error {
 func (ch *change) beginMove(running *state.Target, leaving []string) error {
 	ch.admitting.Lock()
 	defer ch.admitting.Unlock()
+	ch.unfit = running.Unfit
 	nodes, err := place.Replace(running.Definition, running.Nodes, leaving, ch.candidates())
 	if err != nil {
 		return subjects.Errorf(subjects.CodeRefused, "%v", err)
@@ -92,7 +93,7 @@ func (c *Coordinator) Drain(ctx context.Context, req subjects.DrainRequest) (sub
 		group.SetLimit(8)
 		for _, name := range c.servicesOn(req.Name) {
 			group.Go(func() error {
-				result, err := c.change(bus.Quietly(ctx), name, func(ch *change) error { return ch.move(bus.Quietly(ctx), []string{req.Name}) })
+				result, err := c.change(bus.Quietly(ctx), name, func(ch *change) error { return ch.leave(bus.Quietly(ctx), req) })
 				reporting.Lock()
 				defer reporting.Unlock()
 				switch {
@@ -109,6 +110,20 @@ func (c *Coordinator) Drain(ctx context.Context, req subjects.DrainRequest) (sub
 		}
 		return errors.Join(group.Wait(), errors.Join(errs...))
 	})
+}
+
+// leave moves a service off a node, with its data if that was asked for.
+func (ch *change) leave(ctx context.Context, req subjects.DrainRequest) error {
+	running := ch.record().Running()
+	if !req.Migrate || running == nil || !running.Definition.HasData() || running.Definition.Node != "" {
+		return ch.move(ctx, []string{req.Name})
+	}
+	ch.unfit = running.Unfit
+	nodes, err := place.Replace(running.Definition, running.Nodes, running.Nodes, ch.candidates())
+	if err != nil {
+		return err
+	}
+	return ch.migrate(ctx, subjects.MigrateRequest{To: nodes[0]})
 }
 
 func (c *Coordinator) servicesOn(node string) (names []string) {

@@ -102,6 +102,7 @@ func (ch *change) settle(ctx context.Context) error {
 	if running != nil {
 		nodes = append(nodes, running.Nodes...)
 	}
+	nodes = slices.DeleteFunc(nodes, func(node string) bool { _, there := ch.state.Nodes.Get(node); return !there })
 	for _, node := range slices.Compact(slices.Sorted(slices.Values(nodes))) {
 		slot, wanted := placement.Nodes[node], running != nil && slices.Contains(running.Nodes, node)
 		switch _, held := ch.fleet.Held(ch.name)[node]; {

@@ -7,6 +7,7 @@ import (
 	"sync"
 
 	"github.com/metacircular/mcp/master/internal/state"
+	"github.com/metacircular/mcp/subjects"
 )
 
 // resumeAll finishes or undoes whatever is half done and that nobody is working on, such as what the last master
@@ -39,7 +40,7 @@ func (c *Coordinator) resumeAll(ctx context.Context, work *sync.WaitGroup) {
 func (c *Coordinator) finished(s state.Service, storedRoutes int) bool {
 	running := s.Running()
 	routes := publicRoutes(running)
-	if s.Next != nil || len(routes) != storedRoutes {
+	if s.Next != nil || s.Transfer != nil || c.owesSecrets(s) || len(routes) != storedRoutes {
 		return false
 	}
 	for _, route := range routes {
@@ -60,8 +61,22 @@ func (c *Coordinator) finished(s state.Service, storedRoutes int) bool {
 	return running == nil || live == len(running.Nodes)
 }
 
+// owesSecrets reports whether a service has secrets that have changed, and that it has not tried.
+func (c *Coordinator) owesSecrets(s state.Service) bool {
+	running := s.Running()
+	return running != nil && c.secretsChanged(running.Workload) && c.secretsChanged(subjects.Workload{Definition: running.Definition, Secrets: s.Tried})
+}
+
 func (ch *change) resume(ctx context.Context) error {
 	ch.fleet.Settled(ctx)
+	if t := ch.record().Transfer; t != nil {
+		window, cancel := context.WithTimeout(ctx, returnWindow/3)
+		defer cancel()
+		ch.fleet.Await(window, t.To)
+		if err := ch.endTransfer(ctx); err != nil && ch.record().Next == nil {
+			return err
+		}
+	}
 	if next := ch.record().Next; next != nil {
 		ch.actor = next.Actor
 		window, cancel := context.WithTimeout(ctx, returnWindow)
@@ -75,5 +90,9 @@ func (ch *change) resume(ctx context.Context) error {
 		return ch.roll(ctx)
 	}
 	err := ch.dropLostNodes(ctx)
+	if ch.owesSecrets(ch.record()) {
+		ch.actor = subjects.Master
+		err = errors.Join(err, ch.rollSecrets(ctx))
+	}
 	return errors.Join(err, ch.settle(ctx))
 }

@@ -99,6 +99,11 @@ type Service struct {
 	LastRevision int     `json:"last_revision,omitempty"`
 	// DataNode has the service's writable volumes, deployed or not.
 	DataNode string `json:"data_node,omitempty"`
+	// Copies are the nodes where a migration left old data.
+	Copies   []string  `json:"copies,omitempty"`
+	Transfer *Transfer `json:"transfer,omitempty"`
+	// Tried has the secrets' versions of the last change, so that one that failed is not tried for ever.
+	Tried map[string]string `json:"tried,omitempty"`
 }
 
 // Running returns the target that should be running, or nil.
@@ -130,6 +135,8 @@ type Target struct {
 	Actor  string    `json:"actor"`
 	Time   time.Time `json:"time"`
 	Nodes  []string  `json:"nodes"`
+	// Unfit are the architectures that its images have proved not to be for.
+	Unfit []string `json:"unfit,omitempty"`
 	subjects.Workload
 }
 

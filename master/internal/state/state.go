@@ -13,6 +13,7 @@ import (
 	"github.com/nats-io/nuid"
 
 	"github.com/metacircular/mcp/kv"
+	"github.com/metacircular/mcp/master/internal/files"
 	"github.com/metacircular/mcp/subjects"
 )
 
@@ -34,6 +35,11 @@ type State struct {
 	Orders     *kv.Table[Order]
 	Accounts   *kv.Table[Account]
 	Supplied   *kv.Table[subjects.Supplied]
+	Secrets    *kv.Table[Secret]
+	Images     *kv.Table[subjects.PushedImage]
+	Tags       *kv.Table[Tag]
+	Snapshots  *kv.Table[subjects.Snapshot]
+	Files      *kv.Table[files.File]
 	Masters    *kv.Table[subjects.Member]
 	Mirrored   *kv.Table[Mirrored]
 
@@ -46,7 +52,7 @@ type State struct {
 
 // Open reads the store.
 func Open(ctx context.Context, store *kv.Store, log *slog.Logger) (*State, error) {
-	err := store.Prepare(ctx, "nodes", "revoked", "users", "services", "placements", "edge_routes", "certificates", "mirrored")
+	err := store.Prepare(ctx, "nodes", "revoked", "users", "services", "placements", "edge_routes", "certificates", "mirrored", "secrets", "images", "snapshots", files.Bucket)
 	if err != nil {
 		return nil, err
 	}
@@ -63,6 +69,11 @@ func Open(ctx context.Context, store *kv.Store, log *slog.Logger) (*State, error
 		load(ctx, store, &s.Accounts, "certificates", "account.>"),
 		load(ctx, store, &s.Supplied, "certificates", "supplied.>"),
 		load(ctx, store, &s.Mirrored, "mirrored", ">"),
+		load(ctx, store, &s.Secrets, "secrets", ">"),
+		load(ctx, store, &s.Images, "images", "*"),
+		load(ctx, store, &s.Tags, "images", "tag.*"),
+		load(ctx, store, &s.Snapshots, "snapshots", ">"),
+		load(ctx, store, &s.Files, files.Bucket, ">"),
 		load(ctx, store, &s.Masters, "meta", "member.*"),
 		load(ctx, store, &s.counters, "meta", generationKey))
 }

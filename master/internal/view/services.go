@@ -32,6 +32,13 @@ func (v View) List(ctx context.Context, req subjects.PageRequest) (subjects.Page
 	for name, some := range instances {
 		rows = append(rows, serviceRow(state.Service{Name: name}, some, true))
 	}
+	last := map[string]*time.Time{}
+	for _, s := range v.State.Snapshots.All() {
+		last[s.Service] = &s.Time
+	}
+	for i := range rows {
+		rows[i].Snapshot = last[rows[i].Name]
+	}
 	return bus.PageOf(rows, func(s subjects.Service) string { return s.Name }, req), nil
 }
 
@@ -43,6 +50,8 @@ func serviceRow(record state.Service, instances []subjects.Instance, held bool) 
 	row.Wanted = cmp.Or(record.Next, record.Running()).Load().Wanted()
 	if t := record.Current; t != nil {
 		row.Revision, row.Digest, row.Comment = t.Revision, t.Definition.Digest(), t.Definition.Comment
+		row.Volumes = t.Definition.HasData()
+		row.Data = row.Volumes && t.Definition.Snapshot.Method != spec.MethodNone
 	}
 	for _, i := range instances {
 		if i.State == subjects.StateRunning {
@@ -70,6 +79,13 @@ func (v View) Status(ctx context.Context, req subjects.ServiceRequest) (s subjec
 	s.Instances = append([]subjects.Instance{}, slices.DeleteFunc(v.instances(), func(i subjects.Instance) bool { return i.Service != req.Service })...)
 	s.Service, s.DataNode = serviceRow(record, s.Instances, held), record.DataNode
 	s.Placement, s.Drift, s.Routes = placement(record), v.drift(record, s.Instances), v.routes(ctx, req.Service)
+	for _, snapshot := range v.State.SnapshotsOf(req.Service) {
+		s.Service.Snapshot = &snapshot.Time
+	}
+	if t := record.Transfer; t != nil {
+		s.Change = fmt.Sprintf("its data is going from %s to %s: %s", t.From, t.To, t.Phase)
+	}
+	s.Copies = record.Copies
 	if next := record.Next; next != nil {
 		s.Change = fmt.Sprintf("%s by %s, since %s", next.Action, next.Actor, next.Time.Format(time.RFC3339))
 		if next.Revision == 0 {

@@ -94,6 +94,22 @@ func (e *Engine) Stop(ctx context.Context, id string, grace time.Duration) error
 	return plain(ignoreMissing(err))
 }
 
+// Pause freezes a container, which not every set-up can.
+func (e *Engine) Pause(ctx context.Context, id string) error {
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), queryTimeout)
+	defer cancel()
+	_, err := e.api.ContainerPause(ctx, id, client.ContainerPauseOptions{})
+	return plain(err)
+}
+
+// Unpause undoes Pause.
+func (e *Engine) Unpause(ctx context.Context, id string) error {
+	ctx, cancel := context.WithTimeout(ctx, queryTimeout)
+	defer cancel()
+	_, err := e.api.ContainerUnpause(ctx, id, client.ContainerUnpauseOptions{})
+	return plain(err)
+}
+
 // Remove implements runtime.Runtime.
 func (e *Engine) Remove(ctx context.Context, id string) error {
 	ctx, cancel := context.WithTimeout(ctx, changeTimeout)
@@ -136,7 +152,7 @@ func (e *Engine) List(ctx context.Context, service string) ([]runtime.Instance, 
 }
 
 func (e *Engine) instanceOf(c container.InspectResponse) runtime.Instance {
-	inst := runtime.Instance{ID: c.ID, Running: c.State.Running || c.State.Paused, ExitCode: c.State.ExitCode, OutOfMemory: c.State.OOMKilled}
+	inst := runtime.Instance{ID: c.ID, Running: c.State.Running || c.State.Paused, ExitCode: c.State.ExitCode, Paused: c.State.Paused, OutOfMemory: c.State.OOMKilled}
 	// An instance with unreadable marks matches nothing, and so is replaced.
 	_ = json.Unmarshal([]byte(c.Config.Labels[labelMarks]), &inst.Marks)
 	if marks, ok := e.adopted.Load(c.ID); ok {

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"strconv"
 	"strings"
 
 	"github.com/moby/moby/api/types/container"
@@ -29,6 +30,9 @@ func (e *Engine) InVolume(ctx context.Context, v runtime.Volume, op volume.Op, i
 	if op.Kind == volume.Write {
 		ctx = lasting
 	}
+	for i, m := range v.Mounts {
+		op.Roots = append(op.Roots, volume.Root{Key: volume.KeyOf(m.Source), Dir: mountPoint(i)})
+	}
 	id, err := e.createHelper(lasting, v)
 	if err != nil {
 		return err
@@ -42,12 +46,19 @@ func (e *Engine) InVolume(ctx context.Context, v runtime.Volume, op volume.Op, i
 	})
 }
 
+func mountPoint(i int) string { return volume.HelperVolume + "-" + strconv.Itoa(i) }
+
 func (e *Engine) createHelper(ctx context.Context, v runtime.Volume) (string, error) {
 	ctx, cancel := context.WithTimeout(ctx, changeTimeout)
 	defer cancel()
-	self, err1 := os.Executable()
-	source, err2 := e.source(ctx, v.Service, v.Mount)
-	if err := errors.Join(err1, err2); err != nil {
+	self, err := os.Executable()
+	binds := []string{self + ":" + volume.HelperProgram + ":ro"}
+	for i := 0; i < len(v.Mounts) && err == nil; i++ {
+		var source string
+		source, err = e.source(ctx, v.Service, v.Mounts[i])
+		binds = append(binds, source+":"+mountPoint(i))
+	}
+	if err != nil {
 		return "", err
 	}
 	labels := e.labels("")
@@ -57,7 +68,7 @@ func (e *Engine) createHelper(ctx context.Context, v runtime.Volume) (string, er
 		Config: &container.Config{Image: v.Image, Entrypoint: []string{volume.HelperProgram}, User: "0:0", WorkingDir: "/", Labels: labels,
 			Healthcheck: &container.HealthConfig{Test: []string{"NONE"}}},
 		HostConfig: &container.HostConfig{NetworkMode: spec.NetworkNone, SecurityOpt: []string{"label=disable"},
-			Binds: []string{self + ":" + volume.HelperProgram + ":ro", source + ":" + volume.HelperVolume}},
+			Binds: binds},
 	})
 	return created.ID, plain(err)
 }

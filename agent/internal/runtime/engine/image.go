@@ -2,9 +2,11 @@ package engine
 
 import (
 	"context"
+	"encoding/base64"
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
 	"maps"
 	"net"
 	"net/http"
@@ -18,6 +20,7 @@ import (
 
 	"github.com/metacircular/mcp/agent/internal/runtime"
 	"github.com/metacircular/mcp/subjects"
+	"github.com/metacircular/mcp/subjects/spec"
 )
 
 // localRegistry is podman's name for images that came from no registry.
@@ -26,6 +29,8 @@ const localRegistry = "localhost"
 // An Image is what the agent needs to know of one.
 type Image struct {
 	subjects.Image
+	Arch string
+	Tags []string
 	// Volumes are the paths that it declares as VOLUME.
 	Volumes []string
 	// Check is the command of its HEALTHCHECK, if it has one.
@@ -35,20 +40,20 @@ type Image struct {
 
 // Resolve fetches what an image's name means now. If the registry does not give
 // it and the engine has an image of that name, that is used, with a warning.
-func (e *Engine) Resolve(ctx context.Context, name string) (image Image, warning string, err error) {
+func (e *Engine) Resolve(ctx context.Context, name, login string) (image Image, warning string, err error) {
 	named, err := reference.ParseNormalizedNamed(name)
 	if err != nil {
 		return image, "", err
 	}
 	if reference.Domain(named) == localRegistry {
 		if image, err = e.inspect(ctx, name, nil); err != nil {
-			err = fmt.Errorf("a name under localhost/ is never pulled, and the node's engine does not have it: %w", err)
+			err = fmt.Errorf("a name under localhost/ is never pulled, and the node's engine does not have it (see mcp image push): %w", err)
 		}
 		return image, "", err
 	}
 	// In full, podman cannot take a short name for one of another registry.
 	full := reference.TagNameOnly(named).String()
-	pullErr := e.pull(ctx, full)
+	pullErr := e.Pull(ctx, full, login)
 	if pullErr == nil {
 		image, err = e.inspect(ctx, full, named)
 		return image, "", err
@@ -59,27 +64,42 @@ func (e *Engine) Resolve(ctx context.Context, name string) (image Image, warning
 	return image, fmt.Sprintf("using the node's own copy of %s, since the pull failed: %v", name, pullErr), nil
 }
 
-// Fetch makes sure that the engine has a pinned image.
-func (e *Engine) Fetch(ctx context.Context, pinned subjects.Image) (Image, error) {
-	image, err := e.inspect(ctx, pinned.ID, nil)
-	if err == nil || !errors.Is(err, runtime.ErrNotFound) {
-		return image, err
-	}
-	if pinned.Digest == "" {
-		return image, fmt.Errorf("the image %.19s is not on this node and came from no registry", pinned.ID)
-	}
-	// Another architecture has another id for the same digest.
-	if image, err = e.inspect(ctx, pinned.Digest, nil); err == nil {
-		return image, nil
-	}
-	if err := e.pull(ctx, pinned.Digest); err != nil {
-		return image, err
-	}
-	return e.inspect(ctx, pinned.Digest, nil)
+// Local describes an image that the engine has.
+func (e *Engine) Local(ctx context.Context, name string) (Image, error) {
+	return e.inspect(ctx, name, nil)
 }
 
-func (e *Engine) pull(ctx context.Context, name string) error {
-	progress, err := e.api.ImagePull(ctx, name, client.ImagePullOptions{})
+// Load takes an archive as "docker save" writes it. Whether that worked shows in Local.
+func (e *Engine) Load(ctx context.Context, archive io.Reader) error {
+	result, err := e.api.ImageLoad(ctx, archive)
+	if err != nil {
+		return plain(err)
+	}
+	_, err = io.Copy(io.Discard, result)
+	return errors.Join(err, result.Close())
+}
+
+// RemoveImage removes an image, unless it has another name than one or a container uses it.
+func (e *Engine) RemoveImage(ctx context.Context, id, name string) error {
+	image, err := e.Local(ctx, id)
+	if errors.Is(err, runtime.ErrNotFound) || slices.ContainsFunc(image.Tags, func(tag string) bool { full, _ := spec.FullImage(tag); return full != name }) {
+		return nil
+	}
+	ctx, cancel := context.WithTimeout(ctx, changeTimeout)
+	defer cancel()
+	_, err = e.api.ImageRemove(ctx, id, client.ImageRemoveOptions{PruneChildren: true})
+	return plain(err)
+}
+
+// Pull fetches an image, with a login that is "USER:PASSWORD" or empty.
+func (e *Engine) Pull(ctx context.Context, name, login string) error {
+	var opts client.ImagePullOptions
+	if user, password, ok := strings.Cut(login, ":"); ok {
+		_, registry := spec.FullImage(name)
+		auth, _ := json.Marshal(map[string]string{"username": user, "password": password, "serveraddress": registry})
+		opts.RegistryAuth = base64.URLEncoding.EncodeToString(auth)
+	}
+	progress, err := e.api.ImagePull(ctx, name, opts)
 	if err != nil {
 		return plain(err)
 	}
@@ -103,7 +123,7 @@ func (e *Engine) inspect(ctx context.Context, name string, repository reference.
 	if err != nil {
 		return Image{}, plain(err)
 	}
-	image := Image{Image: subjects.Image{ID: "sha256:" + strings.TrimPrefix(found.ID, "sha256:")}}
+	image := Image{Arch: found.Architecture, Tags: found.RepoTags, Image: subjects.Image{ID: "sha256:" + strings.TrimPrefix(found.ID, "sha256:")}}
 	for _, text := range slices.Sorted(slices.Values(found.RepoDigests)) {
 		if digest, err := reference.ParseNormalizedNamed(text); err == nil && repository != nil && digest.Name() == repository.Name() {
 			image.Digest = digest.String()

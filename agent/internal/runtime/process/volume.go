@@ -43,9 +43,12 @@ func (r *Runtime) RemoveVolumes(_ context.Context, service string) error {
 
 // InVolume implements runtime.Runtime.
 func (r *Runtime) InVolume(_ context.Context, v runtime.Volume, op volume.Op, in io.Reader, out io.Writer) error {
-	dir, err := r.source(v.Service, v.Mount)
-	if err != nil {
-		return err
+	for _, m := range v.Mounts {
+		dir, err := r.source(v.Service, m)
+		if err != nil {
+			return err
+		}
+		op.Roots = append(op.Roots, volume.Root{Key: volume.KeyOf(m.Source), Dir: dir})
 	}
-	return volume.Do(dir, op, in, out)
+	return volume.Do(op, in, out)
 }

@@ -1,0 +1,169 @@
+// Package images gets a node's images, from a registry or from the master, and
+// removes those that it got once no service has recently used them.
+package images
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"maps"
+	"os"
+	"path/filepath"
+	"reflect"
+	"regexp"
+	goruntime "runtime"
+	"sync"
+	"time"
+
+	"github.com/nats-io/nats.go"
+
+	"github.com/metacircular/mcp/agent/internal/disk"
+	"github.com/metacircular/mcp/agent/internal/runtime"
+	"github.com/metacircular/mcp/agent/internal/runtime/engine"
+	"github.com/metacircular/mcp/subjects"
+	"github.com/metacircular/mcp/subjects/spec"
+)
+
+// unusedFor is how long an image that no service has come to use is kept.
+const unusedFor = time.Hour
+
+// Config is what images need of the node.
+type Config struct {
+	Dir, Node string
+	Engine    *engine.Engine
+	// Conn leads to the master, when there is a link.
+	Conn *nats.Conn
+	// Login returns "USER:PASSWORD" for a registry, or "".
+	Login func(ctx context.Context, registry string) string
+	Log   *slog.Logger
+}
+
+// Images are those of one engine.
+type Images struct {
+	cfg Config
+	// getting is held for reading while an image is got, and for writing while some are removed.
+	getting sync.RWMutex
+
+	mu   sync.Mutex
+	ours map[string]entry // by the engine's id
+}
+
+// An entry is an image that the engine did not have before mcp got it.
+type entry struct {
+	// Pin is the id by which revisions know it.
+	Pin    string    `json:"pin"`
+	Name   string    `json:"name"`
+	Layers []string  `json:"layers,omitempty"`
+	Got    time.Time `json:"got"`
+	Used   bool      `json:"used,omitempty"`
+}
+
+func (im *Images) ledger() string { return filepath.Join(im.cfg.Dir, "images.json") }
+
+// Load reads which images are mcp's. If that is lost, none is.
+func Load(cfg Config) *Images {
+	im := &Images{cfg: cfg}
+	if disk.ReadJSON(im.ledger(), &im.ours) != nil || im.ours == nil {
+		im.ours = map[string]entry{}
+	}
+	return im
+}
+
+// Resolve fetches what a name means now.
+func (im *Images) Resolve(ctx context.Context, name string) (image engine.Image, warning string, err error) {
+	im.getting.RLock()
+	defer im.getting.RUnlock()
+	full, registry := spec.FullImage(name)
+	before, _ := im.cfg.Engine.Local(ctx, full)
+	image, warning, err = im.cfg.Engine.Resolve(ctx, name, im.cfg.Login(ctx, registry))
+	if err == nil && warning == "" && image.Digest != "" && image.ID != before.ID && len(image.Tags) <= 1 {
+		im.note(image.ID, entry{Pin: image.ID, Name: full})
+	}
+	return image, warning, fit(image, err)
+}
+
+// Fetch makes sure that the engine has a pinned image.
+func (im *Images) Fetch(ctx context.Context, pin subjects.Image) (engine.Image, error) {
+	// Another architecture, or another store, has another id for the same content.
+	for _, name := range []string{pin.ID, pin.Digest, pushedName(pin)} {
+		if name == "" {
+			continue
+		} else if image, err := im.cfg.Engine.Local(ctx, name); !errors.Is(err, runtime.ErrNotFound) {
+			return image, fit(image, err)
+		}
+	}
+	im.getting.RLock()
+	defer im.getting.RUnlock()
+	e := entry{Pin: pin.ID, Name: cmp.Or(pushedName(pin), pin.Digest)}
+	err := fmt.Errorf("the image %.19s is not on this node and came from no registry; see mcp image push", pin.ID)
+	if _, registry := spec.FullImage(pin.Digest); pin.Pushed {
+		e.Layers, err = im.load(ctx, pin)
+	} else if pin.Digest != "" {
+		err = im.cfg.Engine.Pull(ctx, pin.Digest, im.cfg.Login(ctx, registry))
+	}
+	var image engine.Image
+	if err == nil {
+		image, err = im.cfg.Engine.Local(ctx, e.Name)
+	}
+	if err == nil {
+		im.note(image.ID, e)
+	}
+	return image, fit(image, err)
+}
+
+var noSuchArch = regexp.MustCompile(`no matching manifest for|no image found in .* for architecture`)
+
+// fit turns an image for another architecture into CodeUnsupported, so that the master can try another node.
+func fit(image engine.Image, err error) error {
+	if err != nil && noSuchArch.MatchString(err.Error()) || err == nil && !subjects.Runs(goruntime.GOARCH, image.Arch) {
+		return subjects.Errorf(subjects.CodeUnsupported, "the image is not made for %s", goruntime.GOARCH)
+	}
+	return err
+}
+
+func (im *Images) note(id string, e entry) {
+	im.mu.Lock()
+	defer im.mu.Unlock()
+	e.Got = time.Now()
+	im.ours[id] = e
+	im.saveLocked()
+}
+
+func (im *Images) saveLocked() {
+	if err := disk.WriteJSON(im.ledger(), im.ours); err != nil {
+		im.cfg.Log.Warn("could not note which images are mcp's", "err", err)
+	}
+}
+
+// Collect removes mcp's images that are not among the pins that keep returns, and the layers that only they had.
+// It leaves one that a container uses, or that someone has given another name. While an image is being got it does nothing.
+func (im *Images) Collect(ctx context.Context, keep func() map[string]bool) {
+	if !im.getting.TryLock() {
+		return
+	}
+	defer im.getting.Unlock()
+	im.mu.Lock()
+	defer im.mu.Unlock()
+	kept, before, layers := keep(), maps.Clone(im.ours), map[string]bool{}
+	for id, e := range im.ours {
+		if e.Used = e.Used || kept[e.Pin]; !kept[e.Pin] && (e.Used || time.Since(e.Got) > unusedFor) && im.cfg.Engine.RemoveImage(ctx, id, e.Name) == nil {
+			delete(im.ours, id)
+			continue
+		}
+		im.ours[id] = e
+		for _, digest := range e.Layers {
+			layers[filepath.Base(im.layerPath(digest))] = true
+		}
+	}
+	if !reflect.DeepEqual(before, im.ours) {
+		im.saveLocked()
+	}
+	files, _ := os.ReadDir(im.layerDir())
+	for _, file := range files {
+		if info, err := file.Info(); err == nil && !layers[file.Name()] && (len(before) > len(im.ours) || time.Since(info.ModTime()) > unusedFor) {
+			os.Remove(filepath.Join(im.layerDir(), file.Name()))
+		}
+	}
+}

@@ -1,0 +1,108 @@
+package images
+
+import (
+	"archive/tar"
+	"bytes"
+	"cmp"
+	"context"
+	"crypto/sha256"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/google/renameio/v2"
+
+	"github.com/metacircular/mcp/bus"
+	"github.com/metacircular/mcp/subjects"
+)
+
+// pushedName is what the engine calls an image from the master, and "" for any other.
+func pushedName(pin subjects.Image) string {
+	if !pin.Pushed {
+		return ""
+	}
+	return "localhost/mcp-pushed:" + hexOf(pin.ID)
+}
+
+func hexOf(digest string) string { return filepath.Base(strings.TrimPrefix(digest, "sha256:")) }
+
+// The layers are kept beside the engine's, since an engine loads only whole images.
+func (im *Images) layerDir() string { return filepath.Join(im.cfg.Dir, "layers") }
+func (im *Images) layerPath(digest string) string {
+	return filepath.Join(im.layerDir(), hexOf(digest)+".zst")
+}
+
+// load fetches the layers that the node lacks from the master, and gives the engine the image.
+func (im *Images) load(ctx context.Context, pin subjects.Image) (layers []string, err error) {
+	image, err := bus.Request(ctx, im.cfg.Conn, subjects.ImageGet, im.cfg.Node, pin)
+	if err == nil && fmt.Sprintf("sha256:%x", sha256.Sum256(image.Config)) != pin.ID {
+		err = errors.New("its configuration does not have its digest")
+	}
+	sizes := map[string]int64{}
+	for i := 0; i < len(image.Layers) && err == nil; i++ {
+		digest := image.Layers[i]
+		if sizes[digest], err = bus.CheckLayer(im.layerPath(digest), digest); err != nil {
+			if err = im.download(ctx, pin, digest); err == nil {
+				sizes[digest], err = bus.CheckLayer(im.layerPath(digest), digest)
+			}
+		}
+	}
+	if err != nil {
+		return nil, fmt.Errorf("get the image from the master: %v", err)
+	}
+	archive, w := io.Pipe()
+	defer archive.Close()
+	go func() { w.CloseWithError(im.writeArchive(w, pin, image, sizes)) }() // it ends with the pipe
+	return image.Layers, im.cfg.Engine.Load(ctx, archive)
+}
+
+func (im *Images) download(ctx context.Context, pin subjects.Image, digest string) error {
+	req := subjects.LayerRequest{Image: pin.ID, Digest: digest, StreamRequest: subjects.StreamRequest{Stream: bus.NewStreamID()}}
+	_, err := bus.Request(ctx, im.cfg.Conn, subjects.LayerGet, im.cfg.Node, req)
+	if err := cmp.Or(err, os.MkdirAll(im.layerDir(), 0o700)); err != nil {
+		return err
+	}
+	s, err := bus.OpenFromNode(ctx, im.cfg.Conn, im.cfg.Node, req.Stream)
+	if err != nil {
+		return err
+	}
+	defer s.Close()
+	file, err := renameio.NewPendingFile(im.layerPath(digest), renameio.WithTempDir(im.layerDir()))
+	if err != nil {
+		return err
+	}
+	defer file.Cleanup() //nolint:errcheck // after the rename there is nothing to do
+	if _, err := io.Copy(file, s.Reader(nil)); err != nil {
+		return err
+	}
+	return file.CloseAtomicallyReplace()
+}
+
+// writeArchive writes the format of "docker save", which both engines load.
+func (im *Images) writeArchive(out io.Writer, pin subjects.Image, image subjects.PushedImage, sizes map[string]int64) error {
+	w := tar.NewWriter(out)
+	add := func(name string, size int64, data io.Reader) error {
+		err := w.WriteHeader(&tar.Header{Name: name, Mode: 0o644, Size: size})
+		if err == nil {
+			_, err = io.Copy(w, data)
+		}
+		return err
+	}
+	var names []string
+	for _, digest := range image.Layers {
+		if names = append(names, hexOf(digest)+".tar"); slices.Contains(image.Layers[:len(names)-1], digest) {
+			continue
+		}
+		if err := bus.ReadLayer(im.layerPath(digest), func(layer io.Reader) error { return add(hexOf(digest)+".tar", sizes[digest], layer) }); err != nil {
+			return err
+		}
+	}
+	config := hexOf(pin.ID) + ".json"
+	manifest, _ := json.Marshal([]map[string]any{{"Config": config, "RepoTags": []string{pushedName(pin)}, "Layers": names}})
+	return cmp.Or(add(config, int64(len(image.Config)), bytes.NewReader(image.Config)), add("manifest.json", int64(len(manifest)), bytes.NewReader(manifest)), w.Close())
+}

@@ -1,0 +1,147 @@
+package volume
+
+import (
+	"archive/tar"
+	"bufio"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strconv"
+	"strings"
+	"syscall"
+	"time"
+)
+
+// StageKey is the volume in which a snapshot is put together. No definition can name it.
+const StageKey = "_stage"
+
+// headroom is the free space that a copy leaves.
+const headroom = 64 << 20
+
+// A Root is one volume. Its key is its directory in an archive.
+type Root struct {
+	Key string `json:"key"`
+	Dir string `json:"dir"`
+}
+
+// KeyOf returns the key of a mount's source. No volume's name has an '@'.
+func KeyOf(source string) string { return strings.NewReplacer("@", "@@", "/", "@").Replace(source) }
+
+func (r Root) open() (*os.Root, error) {
+	root, err := os.OpenRoot(r.Dir)
+	if err != nil {
+		return nil, fmt.Errorf("the volume %s is not a directory that can be read: %w", r.Key, plain(err))
+	}
+	return root, nil
+}
+
+// snapshot copies the volumes aside while they are in use, and says so with a line. When its input
+// ends it copies what has changed, gives the size on a second line, and then the archive.
+func snapshot(op Op, in io.Reader, out io.Writer) error {
+	roots, stage := op.Roots[:len(op.Roots)-1], op.Roots[len(op.Roots)-1].Dir
+	dirs, staged, size := map[string]string{}, []Root{}, int64(0)
+	for _, r := range roots {
+		dirs[r.Key], staged = filepath.Join(stage, r.Key), append(staged, Root{r.Key, filepath.Join(stage, r.Key)})
+		defer removeAll(dirs[r.Key]) //nolint:errcheck // the next snapshot tries again
+		err := r.walk(op.Excludes, func(_ *os.Root, _ string, info fs.FileInfo) error {
+			size += info.Sys().(*syscall.Stat_t).Blocks * 512
+			return nil
+		})
+		if err != nil {
+			return err
+		}
+	}
+	aside, err := newReceiver(dirs)
+	if err != nil {
+		return err
+	}
+	defer aside.close()
+	var disk syscall.Statfs_t
+	if syscall.Statfs(stage, &disk) == nil && int64(disk.Bavail)*int64(disk.Bsize) < size+headroom { //nolint:unconvert // the types differ by system
+		return fmt.Errorf("the node has no room for a copy of %d MiB", size>>20)
+	}
+	s := &sender{roots: roots, excludes: op.Excludes, emit: aside.apply}
+	return inOrder(s.send,
+		func() error { _, err := fmt.Fprintln(out); return err },
+		func() error { _, err := io.Copy(io.Discard, in); return err },
+		s.send,
+		func() error { _, err := fmt.Fprintln(out, size); return err },
+		aside.finish,
+		func() error { return archive(&sender{roots: staged, whole: true}, out, (*sender).send) })
+}
+
+// sendTwice writes the volumes and a mark, and when its input ends, what has changed.
+func sendTwice(op Op, in io.Reader, out io.Writer) error {
+	return archive(&sender{roots: op.Roots}, out, func(s *sender) error {
+		return inOrder(s.send,
+			func() error {
+				return s.emit(&tar.Header{Typeflag: tar.TypeReg, Name: opMark, PAXRecords: map[string]string{recordOp: opMark}}, nil)
+			},
+			func() error { _, err := io.Copy(io.Discard, in); return err },
+			s.send)
+	})
+}
+
+// IsMark reports whether an entry ends the first pass of a Send.
+func IsMark(h *tar.Header) bool { return h.PAXRecords[recordOp] == opMark }
+
+func archive(s *sender, out io.Writer, fill func(*sender) error) error {
+	buffered := bufio.NewWriterSize(out, 64<<10)
+	w := tar.NewWriter(buffered)
+	s.emit = func(h *tar.Header, data io.Reader) error {
+		err := w.WriteHeader(h)
+		if err == nil && h.Size > 0 {
+			_, err = io.CopyN(w, data, h.Size)
+		} else if err == nil && IsMark(h) {
+			err = buffered.Flush()
+		}
+		return err
+	}
+	return inOrder(func() error { return fill(s) }, w.Close, buffered.Flush)
+}
+
+// receive unpacks beside each volume's data, and is on disk when it returns.
+func receive(op Op, in io.Reader) error {
+	dirs := map[string]string{}
+	for _, r := range op.Roots {
+		dirs[r.Key] = filepath.Join(r.Dir, incoming)
+		for _, name := range []string{replacing, replaced} { // of a swap that was never settled, and not this one's to undo
+			if err := ifThere(os.Rename(filepath.Join(r.Dir, name), filepath.Join(r.Dir, ourPrefix+"kept-"+strconv.FormatInt(time.Now().UnixNano(), 10)))); err != nil {
+				return err
+			}
+		}
+	}
+	r, err := newReceiver(dirs)
+	if err != nil {
+		return err
+	}
+	defer r.close()
+	for archive := tar.NewReader(in); err == nil; {
+		var h *tar.Header
+		if h, err = archive.Next(); err == nil {
+			err = r.apply(h, archive)
+		}
+	}
+	if !errors.Is(err, io.EOF) {
+		return err
+	}
+	// A tar that is cut between two entries looks whole, and only the end of the input shows that it is.
+	return inOrder(func() error { _, err := io.Copy(io.Discard, in); return err }, r.finish, flush)
+}
+
+func flush() error {
+	syscall.Sync()
+	return nil
+}
+
+func inOrder(steps ...func() error) error {
+	for _, step := range steps {
+		if err := step(); err != nil {
+			return err
+		}
+	}
+	return nil
+}

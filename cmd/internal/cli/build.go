@@ -1,0 +1,117 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/metacircular/mcp/cmd/internal/client"
+	"github.com/metacircular/mcp/cmd/internal/localimage"
+	"github.com/metacircular/mcp/cmd/internal/program"
+	"github.com/metacircular/mcp/subjects"
+	"github.com/metacircular/mcp/subjects/spec"
+)
+
+// A recipe says how one image is made.
+type recipe struct{ image, dockerfile, dir string }
+
+// forMaster reports whether the image's name has no registry to push to.
+func (r recipe) forMaster() bool { return strings.HasPrefix(r.image, "localhost/") }
+
+func (a *app) buildCommand() *cobra.Command {
+	return &cobra.Command{
+		Use: "build SERVICE[/COMPONENT]", Short: "Build a service's images here, and push them", Args: cobra.ExactArgs(1), ValidArgsFunction: firstArg(a.completeTargets),
+		Long:    "Build the images in [build.images] with the local podman or Docker, and push each to its registry.\nAn image called localhost/NAME goes to the master instead.",
+		Example: "  mcp build notes && mcp deploy notes",
+		RunE: func(cmd *cobra.Command, args []string) error {
+			service, component, err := parseTarget(args[0])
+			if err != nil {
+				return err
+			}
+			def, err := a.loadNamed(service)
+			if err != nil {
+				return err
+			}
+			recipes := a.recipes(def, component)
+			if len(recipes) == 0 {
+				return program.Usagef("%s has no image that [build.images] names", args[0])
+			}
+			for _, r := range recipes {
+				if _, err := os.Stat(r.dockerfile); err != nil {
+					return program.Usagef("%v; the source is the definition's path, under the profile's [build] workspace", err)
+				}
+				if err := a.build(cmd.Context(), r); err != nil {
+					return err
+				}
+			}
+			return nil
+		},
+	}
+}
+
+// recipes is for after the profile has been loaded. With no workspace, sources are in the services directory.
+func (a *app) recipes(def *spec.Service, component string) (all []recipe) {
+	p, err := a.profile()
+	if err != nil {
+		return nil
+	}
+	under := func(dir, path string) string {
+		if filepath.IsAbs(path) {
+			return path
+		}
+		path, _ = filepath.Abs(filepath.Join(dir, path))
+		return path
+	}
+	dir := under(cmp.Or(p.Build.Workspace, p.Services.Dir), cmp.Or(def.Path, def.Name))
+	for _, c := range def.Components {
+		file, ok := def.Dockerfile(c)
+		if r := (recipe{c.Image, under(dir, file), dir}); ok && (component == "" || component == c.Name) && !slices.Contains(all, r) {
+			all = append(all, r)
+		}
+	}
+	return all
+}
+
+func (a *app) build(ctx context.Context, r recipe) error {
+	fmt.Fprintf(os.Stderr, "Building %s from %s.\n", r.image, r.dockerfile)
+	if err := localimage.Build(ctx, r.image, r.dockerfile, r.dir); err != nil {
+		return err
+	} else if !r.forMaster() {
+		return localimage.Push(ctx, r.image)
+	}
+	return a.connected(ctx, func(c *client.Client) error {
+		image, err := sendImage(ctx, c, r.image, "")
+		if err == nil {
+			_, err = client.Call(ctx, c, subjects.ImagePut, image)
+		}
+		return err
+	})
+}
+
+// buildMissing builds the images whose source is here, and that neither the master nor their registry has.
+func (a *app) buildMissing(ctx context.Context, def *spec.Service, component string) error {
+	for _, r := range a.recipes(def, component) {
+		if _, err := os.Stat(r.dockerfile); err != nil {
+			continue
+		}
+		var pushed []subjects.PushedImage
+		err := a.connected(ctx, func(c *client.Client) (err error) {
+			pushed, err = client.List(ctx, c, subjects.ImageList)
+			return err
+		})
+		name, _ := spec.FullImage(r.image)
+		if err == nil && !slices.ContainsFunc(pushed, func(i subjects.PushedImage) bool { return i.Name == name }) && (r.forMaster() || localimage.Absent(ctx, r.image)) {
+			err = a.build(ctx, r)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}

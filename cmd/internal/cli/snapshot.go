@@ -1,0 +1,100 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"slices"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/metacircular/mcp/cmd/internal/client"
+	"github.com/metacircular/mcp/subjects"
+)
+
+var snapshotTable = table[subjects.Snapshot]{
+	header: "SERVICE ID TAKEN NODE REVISION SIZE FILE",
+	row: func(s subjects.Snapshot) []any {
+		return []any{s.Service, s.ID, ago(&s.Time), s.Node, s.Revision, size(s.Size), s.Path}
+	},
+	empty: "There are no snapshots. Take one with: mcp snapshot SERVICE",
+}
+
+func (a *app) snapshotCommand() *cobra.Command {
+	cmd := a.reporting(&cobra.Command{
+		Use: "snapshot SERVICE", Short: "Copy a service's data to the master", Args: cobra.ExactArgs(1), ValidArgsFunction: firstArg(a.completeServices),
+		Example: "  mcp snapshot notes\n  mcp snapshot list",
+		RunE: func(cmd *cobra.Command, args []string) error {
+			service, err := parseName(args[0])
+			if err != nil {
+				return err
+			}
+			return changeFleet(cmd.Context(), a, subjects.SnapshotCreate, subjects.ServiceRequest{Service: service})
+		},
+	})
+	cmd.AddCommand(a.reporting(&cobra.Command{
+		Use: "list [SERVICE]", Short: "List the snapshots", Args: cobra.MaximumNArgs(1), Example: "  mcp snapshot list notes", ValidArgsFunction: firstArg(a.completeServices),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			return a.connected(cmd.Context(), func(c *client.Client) error {
+				all, err := snapshotsOf(cmd.Context(), c, append(args, "")[0])
+				if err != nil {
+					return err
+				}
+				return show(a, all, snapshotTable.print)
+			})
+		},
+	}))
+	return cmd
+}
+
+// snapshotsOf returns a service's snapshots, oldest first, or with no name all.
+func snapshotsOf(ctx context.Context, c *client.Client, service string) ([]subjects.Snapshot, error) {
+	all, err := client.List(ctx, c, subjects.SnapshotList)
+	return slices.DeleteFunc(all, func(s subjects.Snapshot) bool { return service != "" && s.Service != service }), err
+}
+
+// chooseSnapshot makes a request name its snapshot, so that the one whose age the operator accepts is the one used.
+func chooseSnapshot(ctx context.Context, c *client.Client, req *subjects.RestoreRequest, yes bool) error {
+	all, err := snapshotsOf(ctx, c, req.Service)
+	if all = slices.DeleteFunc(all, func(s subjects.Snapshot) bool { return req.Snapshot != "" && s.ID != req.Snapshot }); err != nil {
+		return err
+	} else if len(all) == 0 {
+		return subjects.Errorf(subjects.CodeNotFound, "%s has no snapshot %.70s; see mcp snapshot list", req.Service, cmp.Or(req.Snapshot, "at all"))
+	}
+	s := all[len(all)-1]
+	req.Snapshot = s.ID
+	fmt.Fprintf(os.Stderr, "The snapshot %s is %s old. %s will lack what it wrote since.\n", s.ID, roughly(time.Since(s.Time)), s.Service)
+	if yes {
+		return nil
+	}
+	if answer, _ := prompt(ctx, "Go on? [y/N] "); answer != "y" && answer != "yes" {
+		return errors.New("not confirmed, so nothing was changed; in a script, add --yes")
+	}
+	return nil
+}
+
+func (a *app) restoreCommand() *cobra.Command {
+	var req subjects.RestoreRequest
+	cmd := &cobra.Command{
+		Use: "restore SERVICE", Short: "Put a snapshot in place of a service's data", Args: cobra.ExactArgs(1), ValidArgsFunction: firstArg(a.completeServices),
+		Long:    "Put a snapshot in place of a service's data. What it replaces is kept until the service is ready, and comes back if it is not.\nAt a terminal it asks first.",
+		Example: "  mcp restore notes\n  mcp restore notes --snapshot 20261225-031500-000",
+	}
+	yes := cmd.Flags().BoolP("yes", "y", false, "do not ask")
+	cmd.RunE = func(cmd *cobra.Command, args []string) (err error) {
+		if req.Service, err = parseName(args[0]); err != nil {
+			return err
+		}
+		return a.connected(cmd.Context(), func(c *client.Client) error {
+			if err = chooseSnapshot(cmd.Context(), c, &req, *yes || !isTerminal(os.Stdin)); err == nil {
+				_, err = change(cmd.Context(), a, subjects.Restore, req.Service, req, c)
+			}
+			return err
+		})
+	}
+	cmd.Flags().StringVar(&req.Snapshot, "snapshot", "", "its ID (default: the latest)")
+	return a.reporting(cmd)
+}

@@ -1,0 +1,92 @@
+package spec
+
+import (
+	"cmp"
+	"path"
+	"slices"
+	"strings"
+
+	"github.com/distribution/reference"
+
+	shellwords "github.com/mattn/go-shellwords"
+)
+
+// The snapshot methods that are words.
+const (
+	MethodStop = "stop"
+	MethodNone = "none"
+)
+
+// Command returns the words of "exec: COMMAND", or nil for any other text.
+func Command(text string) []string {
+	command, ok := strings.CutPrefix(text, execPrefix)
+	parser := shellwords.NewParser()
+	words, err := parser.Parse(command)
+	if !ok || err != nil || parser.Position >= 0 || len(words) == 0 { // it stops at what only a shell could do
+		return nil
+	}
+	return words
+}
+
+// DataVolumes returns the sources of the writable volumes.
+func (s *Service) DataVolumes() []string { return s.volumes(nil) }
+
+// SnapshotVolumes returns the sources of the volumes that a snapshot has.
+func (s *Service) SnapshotVolumes() []string { return s.volumes(s.Snapshot.Volumes) }
+
+func (s *Service) volumes(only []string) (sources []string) {
+	for _, c := range s.Components {
+		for _, m := range c.Mounts() {
+			named := slices.ContainsFunc(only, func(v string) bool { return path.Clean(v) == m.Source || path.Clean(v) == m.Target })
+			if !m.ReadOnly() && (only == nil || named) && !slices.Contains(sources, m.Source) {
+				sources = append(sources, m.Source)
+			}
+		}
+	}
+	return sources
+}
+
+// A SecretUse is a secret, and the variable or file in which an instance gets it.
+type SecretUse struct{ Target, Name string }
+
+// IsFile reports whether the target is a path.
+func (u SecretUse) IsFile() bool { return path.IsAbs(u.Target) }
+
+// SecretsOf returns those that a component gets. The last for a target counts.
+func (s *Service) SecretsOf(c Component) (uses []SecretUse) {
+	for _, text := range slices.Concat(s.Secrets, c.Secrets) {
+		target, name, _ := strings.Cut(text, "=")
+		uses = append(slices.DeleteFunc(uses, func(u SecretUse) bool { return u.Target == target }), SecretUse{target, name})
+	}
+	return uses
+}
+
+// SecretNames returns the secrets that the service uses.
+func (s *Service) SecretNames() (names []string) {
+	for _, c := range s.Components {
+		for _, use := range s.SecretsOf(c) {
+			names = append(names, use.Name)
+		}
+	}
+	slices.Sort(names)
+	return slices.Compact(names)
+}
+
+// FullImage returns the one spelling of an image's name, and its registry. Both are empty if it is no name.
+func FullImage(image string) (name, registry string) {
+	named, err := reference.ParseNormalizedNamed(image)
+	if err != nil {
+		return "", ""
+	}
+	return reference.TagNameOnly(named).String(), reference.Domain(named)
+}
+
+// Dockerfile returns the file from which a component's image is built. The key is its repository's name, whole or its last part.
+func (s *Service) Dockerfile(c Component) (string, bool) {
+	named, err := reference.ParseNormalizedNamed(c.Image)
+	if err != nil {
+		return "", false
+	}
+	file := cmp.Or(s.Build.Images[named.Name()], s.Build.Images[reference.Path(named)], s.Build.Images[path.Base(named.Name())])
+	return file, file != ""
+}
