@@ -124,7 +124,7 @@ func TestSnapshotsAndImagesOutliveAnyOneOfThreeMasters(t *testing.T) {
 		})
 	}
 
-	masters[f.AwaitMasters()-1].Kill()
+	masters[f.AwaitMasters()].Kill()
 	f.worker.Machine.PowerCut()
 	lab.Await(t, func() error {
 		return lab.Has(f.Run("migrate", "notes", "--to", "other", "--source-is-dead", "--yes").Stdout, "now on other")

@@ -109,7 +109,6 @@ func anyService(t *rapid.T) *spec.Service {
 	s := &spec.Service{Name: rapid.StringMatching(`s[a-z0-9]{0,20}`).Draw(t, ""), Tier: maybe(t, "core", "worker"), Node: maybe(t, "rift"),
 		Active: maybe(t, new(true), new(false)), Replicas: maybe(t, new(1)), Comment: rapid.StringMatching(`[\pL"'#\\ \n]{0,40}`).Draw(t, ""),
 		Path: anyText.Draw(t, ""), Env: anyEnv.Draw(t, ""), Secrets: maybe(t, []string{"KEY=key"}),
-		Build:    spec.Build{Images: rapid.MapOfN(anyText, rapid.Just("Dockerfile"), 0, 2).Draw(t, "")},
 		Snapshot: spec.Snapshot{Method: maybe(t, "stop", "exec: a 'B'"), Timeout: duration(), Retain: maybe(t, 3)},
 		Update:   spec.Update{OnFailure: maybe(t, "keep")}}
 	for i := range rapid.IntRange(1, 4).Draw(t, "") {
@@ -117,6 +116,7 @@ func anyService(t *rapid.T) *spec.Service {
 			Volumes: maybe(t, []string{"data:/data", "/srv/a b:/b"}), Health: spec.Health{TCP: maybe(t, 5432), Interval: duration()}}
 		if c.Exec = maybe(t, []string{"app", anyText.Draw(t, "")}); c.Exec == nil {
 			c.Image, c.ReadOnly, c.Ports = "example.com/app:v1", maybe(t, true), maybe(t, []string{fmt.Sprintf("[::1]:%d:53/udp", 100+i)})
+			s.Build.Images = maybe(t, map[string]string{"example.com/app": "Dockerfile" + anyText.Draw(t, "")})
 			c.Memory, c.CPUs = spec.Size(maybe(t, rapid.Int64Range(6<<20, 1<<50).Draw(t, ""))), maybe(t, rapid.Float64Range(0.01, 4096).Draw(t, ""))
 		}
 		for j := range rapid.IntRange(0, 2).Draw(t, "") {

@@ -37,7 +37,7 @@ func TestArchiveCannotWriteOutsideItsVolumes(t *testing.T) {
 			lab.Check(t, w.WriteHeader(&h))
 		}
 		lab.Check(t, w.Close())
-		if receive(Op{Roots: []Root{{"data", t.TempDir()}}}, &archive) == nil {
+		if receive(Op{Roots: []Root{{"data", t.TempDir()}}}, &archive) == nil && name != "a delete" { // which finds nothing to delete
 			t.Errorf("%s: it was unpacked", name)
 		}
 		lab.Equal(t, "what is outside after "+name, contents(t, outside), map[string]string{"victim": fmt.Sprintf("-rw------- %x", sha256.Sum256([]byte("safe")))})
