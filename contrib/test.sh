@@ -6,7 +6,7 @@ cache=$1
 mkdir -p "$cache"
 shift
 
-packages="podman runc netavark aardvark-dns iptables iproute2 nftables catatonit busybox-static bind9-dnsutils dropbear-bin openssh-client zstd gcc libc6-dev"
+packages="podman runc netavark aardvark-dns iptables iproute2 nftables catatonit busybox-static bind9-dnsutils dropbear-bin openssh-client zstd jq chromium fonts-dejavu-core gcc libc6-dev"
 
 install() {
 	missing=

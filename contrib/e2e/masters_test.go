@@ -169,3 +169,24 @@ func TestThreeMasters(t *testing.T) {
 	lab.Equal(t, "the reply", f.public.Must(notesURL), fmt.Sprint("v", revision))
 	lab.Equal(t, "the first revision", lab.JSON[[]subjects.Revision](f.Cluster, "history", "notes")[0].Revision, 1)
 }
+
+func TestThreeMastersKilledTogetherKeepEverything(t *testing.T) {
+	t.Parallel()
+	lab.Slow(t)
+	f := localFleet(t)
+	f.Deploy(notes(t, "v1")).OK()
+	f.Must("user", "add", "kept")
+	masters := f.Grow(f.lab.Machine("m2"), f.lab.Machine("m3"))
+	for revision := 2; revision <= 3; revision++ {
+		for _, d := range masters {
+			d.Kill()
+		}
+		for _, d := range masters {
+			d.Start()
+		}
+		f.AwaitMasters()
+		f.awaitCalm(t)
+		lab.Contains(t, f.Must("user", "list"), "kept")
+		lab.Contains(t, f.Deploy(notes(t, fmt.Sprint("v", revision))).OK(), fmt.Sprint("revision ", revision))
+	}
+}
