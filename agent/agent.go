@@ -15,6 +15,7 @@ import (
 	"sync/atomic"
 
 	"github.com/gofrs/flock"
+	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/metacircular/mcp/agent/internal/certs"
 	"github.com/metacircular/mcp/agent/internal/edge"
@@ -60,6 +61,8 @@ type Config struct {
 	Log     *slog.Logger
 	// Ready, if set, is called once the node serves what is on its disk.
 	Ready func()
+	// Monitor, if set, is told where its metrics and its health come from.
+	Monitor func(collect func(chan<- prometheus.Metric), health func() error)
 }
 
 // An agent is a running node.
@@ -78,6 +81,8 @@ type agent struct {
 	pulse    *pulse
 	syncer   syncer
 	stopping atomic.Bool
+	// failingCerts is as of the last review.
+	failingCerts atomic.Pointer[[]string]
 }
 
 // Run runs the node until ctx ends. Its instances go on running after that.
@@ -103,7 +108,7 @@ func Run(ctx context.Context, cfg Config) error {
 	}
 	defer listener.Close()
 
-	a := &agent{cfg: cfg, id: id, events: outbox.New(id.Node, cfg.Log), pulse: newPulse()}
+	a := &agent{cfg: cfg, id: id, events: outbox.Load(filepath.Join(cfg.Dir, "events"), id.Node, cfg.Log), pulse: newPulse()}
 	toMaster := bus.MasterTLS(id.ca)
 	toMaster.GetClientCertificate = func(*tls.CertificateRequestInfo) (*tls.Certificate, error) { return a.certs.Identity(), nil }
 	a.leaf, err = bus.StartLeaf(bus.LeafConfig{Node: id.Node, Addresses: a.masters, TLS: toMaster,
@@ -135,6 +140,9 @@ func Run(ctx context.Context, cfg Config) error {
 	}
 	defer stop()
 	cfg.Log.Info("agent ready", "node", id.Node, "role", id.Role, "listen", listener.Addr(), "engine", a.engine.kind)
+	if cfg.Monitor != nil {
+		cfg.Monitor(a.collect, a.health)
+	}
 	if cfg.Ready != nil {
 		cfg.Ready()
 	}

@@ -33,6 +33,13 @@ func (a *agent) commands() *bus.Mux {
 	bus.Handle(mux, subjects.NodeReach, func(ctx context.Context, req subjects.NodeRequest) (subjects.Reached, error) {
 		return subjects.Reached{Reached: a.network.Reaches(ctx, req.Name)}, nil
 	})
+	bus.Handle(mux, subjects.NodePaths, paged(a.network.Paths, func(p subjects.Path) string { return p.To }))
+	bus.Handle(mux, subjects.NodeTop, func(ctx context.Context, req subjects.PageRequest) (subjects.Page[subjects.InstanceUsage], error) {
+		return bus.PageOf(a.services.Top(ctx), func(u subjects.InstanceUsage) string { return u.Service }, req), nil
+	})
+	bus.Handle(mux, subjects.NodeTraffic, func(_ context.Context, req subjects.ServiceRequest) (subjects.Page[subjects.Sample], error) {
+		return subjects.Page[subjects.Sample]{Items: a.proxy.Samples(req.Service)}, nil
+	})
 	bus.Handle(mux, subjects.NamesSync, a.names.Sync)
 	bus.Handle(mux, subjects.ACMEChallenge, a.certs.SetChallenge)
 	bus.Handle(mux, subjects.NodeCerts, paged(a.certs.List, func(c subjects.Certificate) string { return c.Name }))

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"net"
 	goruntime "runtime"
+	"slices"
 	"strconv"
 	"strings"
 	"sync/atomic"
@@ -113,6 +114,10 @@ func (a *agent) heartbeat(ctx context.Context) subjects.Heartbeat {
 		beat.Containers += o.Running()
 		beat.Generation = max(beat.Generation, o.Generation)
 	}
+	if failing := a.failingCerts.Load(); failing != nil {
+		beat.FailingCerts = *failing
+	}
+	beat.Time = time.Now().UTC()
 	beat.CPUs = goruntime.NumCPU()
 	if avg, err := load.AvgWithContext(ctx); err == nil {
 		beat.Load = avg.Load1
@@ -133,8 +138,21 @@ func (a *agent) review(ctx context.Context) {
 			a.events.Emit(subjects.Event{Kind: subjects.EventDiskLow, Severity: subjects.SeverityError, Message: fmt.Sprintf("the disk of %s has %d MiB free", a.id.Node, usage.DiskFree>>20)})
 		}
 		low = usage.DiskLow()
+		a.failingCerts.Store(new(failing(a.certs.List())))
 		a.engine.check(ctx)
 		a.routes.Retry()
 		a.proxy.Port(spec.HTTPSPort)
 	}
+}
+
+// failing returns always the same few names, so that a heartbeat stays small and alerts stay put.
+func failing(all []subjects.Certificate) (names []string) {
+	const most = 8
+	for _, c := range all {
+		if c.Problem != "" {
+			names = append(names, c.Name)
+		}
+	}
+	slices.Sort(names)
+	return names[:min(len(names), most)]
 }

@@ -94,6 +94,9 @@ func (h *Hub) Open() { h.open() }
 // Leads reports whether this hub has the leader of a stream.
 func (h *Hub) Leads(stream string) bool { return h.server.JetStreamIsStreamLeader(h.control, stream) }
 
+// InQuorum reports whether one of three hubs is in step with a leader.
+func (h *Hub) InQuorum() bool { return h.server.JetStreamIsCurrent() }
+
 // Stores reports whether JetStream is on. NATS turns it off when the disk is full.
 func (h *Hub) Stores() bool { return h.server.JetStreamEnabled() }
 

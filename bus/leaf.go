@@ -104,7 +104,7 @@ func (l *Leaf) connect(ctx context.Context, address string) (none struct{}, err 
 	if err := l.server.ReloadOptions(l.options(remote)); err != nil {
 		return none, err
 	}
-	for !l.linked() {
+	for !l.Linked() {
 		if !Sleep(ctx, 5*time.Millisecond) {
 			l.unlink()
 			return none, errNotAccepted
@@ -137,7 +137,7 @@ func (l *Leaf) hold(ctx context.Context, address string, session func(context.Co
 		}
 	})
 	for Sleep(ctx, linkPoll) {
-		if !l.linked() {
+		if !l.Linked() {
 			l.cfg.Log.Warn("lost the link to the master", "address", address)
 			break
 		}
@@ -147,9 +147,9 @@ func (l *Leaf) hold(ctx context.Context, address string, session func(context.Co
 	l.unlink()
 }
 
-// linked looks for the hub's interest in heartbeats, which arrives only once it
+// Linked reports whether there is a link. It looks for the hub's interest in heartbeats, which arrives only once it
 // has accepted the node's credentials.
-func (l *Leaf) linked() bool {
+func (l *Leaf) Linked() bool {
 	return l.server.GlobalAccount().SubscriptionInterest(subjects.HeartbeatSubject(l.cfg.Node))
 }
 

@@ -24,7 +24,7 @@ type stored struct {
 func (r Reader) Scan(ctx context.Context, bucket, filter string, since uint64, each func(key string, data []byte) error) (uint64, error) {
 	prefix := "$KV." + bucket + "."
 	for {
-		msg, err := r.ask(ctx, bucket, map[string]any{"seq": since + 1, "next_by_subj": prefix + filter})
+		msg, err := r.ask(ctx, "KV_"+bucket, map[string]any{"seq": since + 1, "next_by_subj": prefix + filter})
 		if msg == nil {
 			return since, err
 		}
@@ -36,21 +36,21 @@ func (r Reader) Scan(ctx context.Context, bucket, filter string, since uint64, e
 }
 
 func (r Reader) get(ctx context.Context, bucket, key string) (data []byte, found bool, err error) {
-	msg, err := r.ask(ctx, bucket, map[string]any{"last_by_subj": "$KV." + bucket + "." + key})
+	msg, err := r.ask(ctx, "KV_"+bucket, map[string]any{"last_by_subj": "$KV." + bucket + "." + key})
 	if msg == nil {
 		return nil, false, err
 	}
 	return msg.Data, len(msg.Data) > 0, nil
 }
 
-func (r Reader) ask(ctx context.Context, bucket string, request map[string]any) (msg *stored, err error) {
+func (r Reader) ask(ctx context.Context, stream string, request map[string]any) (msg *stored, err error) {
 	data, _ := json.Marshal(request)
 	err = persist(ctx, func(ctx context.Context) error {
 		var reply struct {
 			Message *stored
 			Error   *jetstream.APIError
 		}
-		answer, err := r.Conn.RequestWithContext(ctx, "$JS.API.STREAM.MSG.GET.KV_"+bucket, data)
+		answer, err := r.Conn.RequestWithContext(ctx, "$JS.API.STREAM.MSG.GET."+stream, data)
 		if err == nil {
 			err = json.Unmarshal(answer.Data, &reply)
 		}
@@ -60,7 +60,7 @@ func (r Reader) ask(ctx context.Context, bucket string, request map[string]any) 
 		return err
 	})
 	if err != nil {
-		return nil, fmt.Errorf("read bucket %s: %w", bucket, err)
+		return nil, fmt.Errorf("read the stream %s: %w", stream, err)
 	}
 	return msg, nil
 }

@@ -7,6 +7,9 @@ import (
 	"github.com/nats-io/nats.go"
 
 	"github.com/metacircular/mcp/bus"
+	"github.com/metacircular/mcp/kv"
+	"github.com/metacircular/mcp/master/internal/alert"
+	"github.com/metacircular/mcp/master/internal/feed"
 	"github.com/metacircular/mcp/master/internal/fleet"
 	"github.com/metacircular/mcp/master/internal/images"
 	"github.com/metacircular/mcp/master/internal/issue"
@@ -22,7 +25,11 @@ import (
 
 // parts are those of a master that leads.
 type parts struct {
+	server      *server
+	store       *kv.Store
 	state       *state.State
+	view        view.View
+	alerts      *alert.Alerts
 	nodes       *fleet.Fleet
 	operators   *users.Users
 	coordinator *rollout.Coordinator
@@ -53,7 +60,7 @@ func (p *parts) serve(nc *nats.Conn, log *slog.Logger) (stop func(), err error) 
 // muxes binds every call that the master answers to its handler.
 func (p *parts) muxes(log *slog.Logger) []*bus.Mux {
 	nodes, operators, coordinator, zone, issuer := p.nodes, p.operators, p.coordinator, p.zone, p.issuer
-	v, streams := view.View{State: p.state, Fleet: nodes, Waiting: coordinator.Waiting}, stream.Opener{State: p.state, Fleet: nodes}
+	v, events, streams := p.view, feed.Feed{State: p.state, Store: p.store}, stream.Opener{State: p.state, Fleet: nodes}
 	api := bus.NewMux(subjects.ScopeAPI, log)
 	api.Authorize = operators.Authorize
 	bus.Handle(api, subjects.Deploy, coordinator.Deploy)
@@ -102,6 +109,17 @@ func (p *parts) muxes(log *slog.Logger) []*bus.Mux {
 	bus.Handle(api, subjects.ImagePut, p.images.Put)
 	bus.Handle(api, subjects.ImageList, p.images.List)
 	bus.Handle(api, subjects.ImageRemove, p.images.Remove)
+	bus.Handle(api, subjects.Events, p.store.Events)
+	bus.Handle(api, subjects.DurableOpen, events.Open)
+	bus.Handle(api, subjects.DurableAck, events.Ack)
+	bus.Handle(api, subjects.DurableList, events.List)
+	bus.Handle(api, subjects.DurableRemove, events.Remove)
+	bus.Handle(api, subjects.AlertList, p.alerts.List)
+	bus.Handle(api, subjects.AlertTest, p.alerts.Test)
+	bus.Handle(api, subjects.Top, v.Top)
+	bus.Handle(api, subjects.Traffic, v.Traffic)
+	bus.Handle(api, subjects.PathList, v.Paths)
+	bus.Handle(api, subjects.StoreCheck, p.checkStore)
 	bus.Handle(api, subjects.MasterList, p.masters.List)
 	bus.Handle(api, subjects.NodeCordon, coordinator.Cordon)
 	bus.Handle(api, subjects.NodeUncordon, coordinator.Uncordon)
@@ -112,6 +130,7 @@ func (p *parts) muxes(log *slog.Logger) []*bus.Mux {
 
 	rpc := bus.NewMux(subjects.ScopeRPC, log)
 	bus.Handle(rpc, subjects.Register, nodes.Register)
+	bus.Handle(rpc, subjects.EventLast, events.Last)
 	bus.Handle(rpc, subjects.CertSign, issuer.Sign)
 	bus.Handle(rpc, subjects.SecretGet, coordinator.GetSecret)
 	bus.Handle(rpc, subjects.ImageGet, p.images.Get)

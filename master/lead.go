@@ -10,6 +10,7 @@ import (
 
 	"github.com/metacircular/mcp/bus"
 	"github.com/metacircular/mcp/kv"
+	"github.com/metacircular/mcp/master/internal/alert"
 	"github.com/metacircular/mcp/master/internal/files"
 	"github.com/metacircular/mcp/master/internal/fleet"
 	"github.com/metacircular/mcp/master/internal/images"
@@ -19,6 +20,7 @@ import (
 	"github.com/metacircular/mcp/master/internal/rollout"
 	"github.com/metacircular/mcp/master/internal/state"
 	"github.com/metacircular/mcp/master/internal/users"
+	"github.com/metacircular/mcp/master/internal/view"
 	"github.com/metacircular/mcp/subjects"
 )
 
@@ -45,7 +47,7 @@ func (s *server) lead(ctx context.Context) error {
 	}
 	defer nodes.Stop()
 	kept := files.Files{Disk: s.disk, Index: st.Files}
-	p := parts{state: st, nodes: nodes, images: &images.Images{State: st, Files: kept},
+	p := &parts{server: s, store: store, state: st, nodes: nodes, images: &images.Images{State: st, Files: kept},
 		operators: &users.Users{State: st, Fleet: nodes, Hub: hub, Keys: s.secrets.Bus, CA: authority},
 		issuer:    &issue.Issuer{State: st, Fleet: nodes, CA: authority, Opener: opener, ACME: issue.ACME(cfg.ACME), Own: s.own}}
 	var stops []func()
@@ -67,7 +69,12 @@ func (s *server) lead(ctx context.Context) error {
 		},
 		func() (func(), error) {
 			p.coordinator = rollout.New(cfg.rollout(kept, opener), st, nodes, p.zone, cfg.Log)
+			p.view = view.View{State: st, Fleet: nodes, Waiting: p.coordinator.Waiting}
 			return p.coordinator.Tend(store.Context()), nil
+		},
+		func() (func(), error) {
+			p.alerts = &alert.Alerts{State: st, Store: store, Fleet: nodes, Own: p.conditions, Delay: cfg.AlertDelay, Webhooks: cfg.webhooks(), Log: cfg.Log}
+			return p.alerts.Start()
 		},
 		func() (func(), error) { return p.serve(hub.Conn, cfg.Log) },
 	} {
@@ -77,7 +84,7 @@ func (s *server) lead(ctx context.Context) error {
 		}
 		stops = append(stops, stop)
 	}
-	s.leading.Store(nodes)
+	s.leading.Store(p)
 	defer s.leading.Store(nil)
 	hub.Open()
 	if s.ready(); !cfg.alone() {

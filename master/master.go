@@ -10,11 +10,13 @@ import (
 	"strings"
 	"time"
 
-	"github.com/metacircular/mcp/master/internal/files"
-	"github.com/metacircular/mcp/master/internal/names"
+	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/metacircular/mcp/bus"
+	"github.com/metacircular/mcp/master/internal/alert"
+	"github.com/metacircular/mcp/master/internal/files"
 	"github.com/metacircular/mcp/master/internal/fleet"
+	"github.com/metacircular/mcp/master/internal/names"
 	"github.com/metacircular/mcp/master/internal/rollout"
 	"github.com/metacircular/mcp/subjects"
 )
@@ -61,9 +63,16 @@ type Config struct {
 	ClusterAddr string
 	Peers       []string
 
-	Log *slog.Logger
+	// AlertDelay is how long a condition must last for an alert.
+	AlertDelay time.Duration
+	Webhooks   []Webhook
+
+	Version string
+	Log     *slog.Logger
 	// Ready, if set, is called once requests are served.
 	Ready func()
+	// Monitor, if set, is told where its metrics and its health come from.
+	Monitor func(collect func(chan<- prometheus.Metric), health func() error)
 }
 
 // MCNS says where an MCNS server is. With no URL there is none.
@@ -77,6 +86,14 @@ type ACME struct {
 	CAFile        string
 	// Retry is the first wait after a failure.
 	Retry time.Duration
+}
+
+// A Webhook is where alerts are posted.
+type Webhook struct {
+	URL string
+	// Format is "json", "ntfy" or "slack".
+	Format  string
+	Headers map[string]string
 }
 
 // A KnownNode is a node that is expected to join.
@@ -100,6 +117,13 @@ func (cfg Config) member() subjects.Member {
 
 func (cfg Config) names() names.Config {
 	return names.Config{Zone: cfg.Zone, Listen: cfg.DNSAddr, Masters: cfg.Addresses, Resolvers: cfg.Resolvers, Check: cfg.CheckDNS, MCNS: names.MCNS(cfg.MCNS)}
+}
+
+func (cfg Config) webhooks() (all []alert.Webhook) {
+	for _, w := range cfg.Webhooks {
+		all = append(all, alert.Webhook(w))
+	}
+	return all
 }
 
 func (cfg Config) hosts() []string {

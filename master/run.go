@@ -20,7 +20,6 @@ import (
 	"github.com/metacircular/mcp/bus"
 	"github.com/metacircular/mcp/kv"
 	"github.com/metacircular/mcp/master/internal/files"
-	"github.com/metacircular/mcp/master/internal/fleet"
 	"github.com/metacircular/mcp/master/internal/members"
 	"github.com/metacircular/mcp/master/internal/state"
 	"github.com/metacircular/mcp/subjects"
@@ -46,8 +45,9 @@ type server struct {
 	hub     *bus.Hub
 	disk    *files.Disk
 	ready   func()
-	// leading is the fleet while this master leads.
-	leading atomic.Pointer[fleet.Fleet]
+	// started is the hub once it runs, and leading is set while this master leads.
+	started atomic.Pointer[bus.Hub]
+	leading atomic.Pointer[parts]
 }
 
 // Run serves until ctx ends.
@@ -84,6 +84,9 @@ func open(dir string) (s *secrets, unlock func(), err error) {
 
 func (s *server) run(ctx context.Context) (err error) {
 	cfg := s.cfg
+	if cfg.Monitor != nil {
+		cfg.Monitor(s.collect, s.health)
+	}
 	hub := bus.HubConfig{Dir: cfg.Dir, Addr: cfg.Addr, LeafAddr: cfg.LeafAddr, WebsocketAddr: cfg.WebsocketAddr, Keys: s.secrets.Bus,
 		Certificate: s.own, CA: s.secrets.ca.Root, OnNode: s.recognise, Log: cfg.Log}
 	if err := cmp.Or(checkLayout(cfg), s.room()); err != nil {
@@ -95,6 +98,7 @@ func (s *server) run(ctx context.Context) (err error) {
 		return err
 	}
 	defer s.hub.Close()
+	s.started.Store(s.hub)
 	var tasks sync.WaitGroup
 	defer tasks.Wait()
 	running, stop := context.WithCancelCause(ctx)
@@ -159,8 +163,8 @@ func (s *server) finishRestore(ctx context.Context) error {
 }
 
 func (s *server) recognise(cert *x509.Certificate) {
-	if nodes := s.leading.Load(); nodes != nil {
-		nodes.Recognise(cert)
+	if p := s.leading.Load(); p != nil {
+		p.nodes.Recognise(cert)
 	}
 }
 

@@ -56,16 +56,16 @@ const (
 	EventServiceHeld       = "service.held"       // a node has an entry that the master did not make
 
 	EventExecStarted  = "exec.started"  // an operator ran a command; data.program
-	EventRouteAdded   = "route.added"   // a manual route; data.hostname
-	EventRouteRemoved = "route.removed" // data.hostname
-	EventUserAdded    = "user.added"    // data.user, data.role
-	EventUserRemoved  = "user.removed"  // data.user
+	EventRouteAdded   = "route.added"   // a manual route was added; data.hostname
+	EventRouteRemoved = "route.removed" // a manual route was removed; data.hostname
+	EventUserAdded    = "user.added"    // an operator was added; data.user, data.role
+	EventUserRemoved  = "user.removed"  // an operator was cut off; data.user
 
-	EventSecretSet       = "secret.set"       // data.secret
-	EventSecretRemoved   = "secret.removed"   // data.secret
-	EventImagePushed     = "image.pushed"     // data.image, data.id
-	EventImageRemoved    = "image.removed"    // data.image
-	EventSnapshotTaken   = "snapshot.taken"   // data.snapshot
+	EventSecretSet       = "secret.set"       // a secret has a new value; data.secret
+	EventSecretRemoved   = "secret.removed"   // it was deleted; data.secret
+	EventImagePushed     = "image.pushed"     // the master has an image; data.image, data.id
+	EventImageRemoved    = "image.removed"    // it has it no more; data.image
+	EventSnapshotTaken   = "snapshot.taken"   // the master has a snapshot; data.snapshot
 	EventSnapshotFailed  = "snapshot.failed"  // one could not be taken
 	EventSnapshotOverdue = "snapshot.overdue" // there has been none for twice the interval
 	EventDNSFailed       = "dns.failed"       // MCNS did not take a record
@@ -74,12 +74,18 @@ const (
 	EventCertRemoved     = "cert.removed"     // an operator withdrew one; data.name
 	EventCertRetried     = "cert.retried"     // an operator had one ordered again; data.name
 	EventCertExpiring    = "cert.expiring"    // daily, for one that mcp cannot renew and that has a third of its life left; data.name
+
+	EventAlertFiring    = "alert.firing"    // a condition has lasted; data.alert, data.subject, data.since
+	EventAlertResolved  = "alert.resolved"  // it is over; data.alert, data.subject, data.since
+	EventWebhookFailed  = "webhook.failed"  // an alert could not be posted; data.host, data.seq
+	EventConsumerFailed = "consumer.failed" // the script of a durable kept failing on an event; data.durable, data.seq
 )
 
 // The kinds of agents' events.
 const (
 	EventAgentProblem      = "agent.problem"      // a file of the agent's is damaged, or cannot be written
-	EventInstanceStarted   = "instance.started"   // data.component, data.instance
+	EventEventsDropped     = "events.dropped"     // the node was cut off for more events than it keeps; data.count
+	EventInstanceStarted   = "instance.started"   // an instance was started; data.component, data.instance
 	EventInstanceReady     = "instance.ready"     // it answered its check
 	EventInstanceUnhealthy = "instance.unhealthy" // it stopped answering
 	EventInstanceExited    = "instance.exited"    // it ended unasked; data.exit_code
@@ -99,3 +105,18 @@ const (
 	EventEdgeFailed        = "edge.failed"        // it could not serve one
 	EventEdgeRemoved       = "edge.removed"       // it no longer serves one
 )
+
+// EventKinds returns every kind that this version knows.
+func EventKinds() []string {
+	return []string{
+		EventNodeAdded, EventNodeJoined, EventNodeRemoved, EventNodeUp, EventNodeDegraded, EventNodeDown, EventNodeCordoned, EventNodeUncordoned,
+		EventMasterLeading, EventDeployStarted, EventDeploySucceeded, EventDeployFailed, EventServiceUndeployed, EventServiceStarted,
+		EventServiceStopped, EventServiceAdopted, EventServicePurged, EventServiceHeld, EventExecStarted, EventRouteAdded, EventRouteRemoved,
+		EventUserAdded, EventUserRemoved, EventSecretSet, EventSecretRemoved, EventImagePushed, EventImageRemoved, EventSnapshotTaken,
+		EventSnapshotFailed, EventSnapshotOverdue, EventDNSFailed, EventDNSRepaired, EventCertAdded, EventCertRemoved, EventCertRetried,
+		EventCertExpiring, EventAlertFiring, EventAlertResolved, EventWebhookFailed, EventConsumerFailed, EventAgentProblem, EventEventsDropped,
+		EventInstanceStarted, EventInstanceReady, EventInstanceUnhealthy, EventInstanceExited, EventInstanceMissing, EventInstanceOOM,
+		EventInstanceCrashLoop, EventInstanceFlapping, EventDiskLow, EventServiceReady, EventServiceFailed, EventServiceRemoved,
+		EventServiceDirect, EventFilePushed, EventCertIssued, EventCertFailing, EventEdgeReady, EventEdgeFailed, EventEdgeRemoved,
+	}
+}

@@ -84,6 +84,8 @@ type Node struct {
 	Services      int        `json:"services"`
 	LastHeartbeat *time.Time `json:"last_heartbeat"`
 	Usage         Usage      `json:"usage,omitzero"`
+	// ClockOffset is how many seconds its clock is ahead of the master's.
+	ClockOffset float64 `json:"clock_offset,omitempty"`
 }
 
 // A JoinRequest carries public keys only.
@@ -133,6 +135,10 @@ func HeartbeatSubject(node string) string { return "mcp.heartbeat." + node }
 // A Heartbeat says that an agent is alive. It is not stored.
 type Heartbeat struct {
 	Usage
+	// Time is by the node's clock.
+	Time time.Time `json:"time,omitzero"`
+	// FailingCerts names a few of the certificates that it cannot get or renew.
+	FailingCerts []string `json:"failing_certs,omitempty"`
 	// Containers counts running instances, processes included.
 	Containers int `json:"containers"`
 	// Generation is the highest that the node has stored.

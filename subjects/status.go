@@ -44,6 +44,8 @@ type Instance struct {
 	ID       string `json:"id,omitempty"`
 	Revision int    `json:"revision,omitempty"`
 	Restarts int    `json:"restarts,omitempty"`
+	// CrashLoop says that it has been restarted four times in a row.
+	CrashLoop bool `json:"crash_loop,omitempty"`
 	// Observed is when the node last vouched for the state.
 	Observed *time.Time `json:"observed,omitempty"`
 }
@@ -64,6 +66,8 @@ type Service struct {
 	Volumes  bool       `json:"volumes,omitempty"`
 	Data     bool       `json:"data,omitempty"`
 	Snapshot *time.Time `json:"snapshot,omitempty"`
+	// Hostnames are its public ones.
+	Hostnames []string `json:"hostnames,omitempty"`
 	// Digest identifies the definition.
 	Digest  string `json:"digest,omitempty"`
 	Held    bool   `json:"held,omitempty"`

@@ -76,8 +76,13 @@ func serverCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
+			monitor, err := program.StartMonitor(file.Metrics.Listen, file.Metrics.Pprof)
+			if err != nil {
+				return err
+			}
+			defer monitor.Close()
 			cfg := file.Config()
-			cfg.Log, cfg.Version = program.Logger(os.Stderr, file.Log.Level), program.Version()
+			cfg.Log, cfg.Version, cfg.Monitor = program.Logger(os.Stderr, file.Log.Level), program.Version(), monitor.Watch
 			return agent.Run(cmd.Context(), cfg)
 		},
 	}

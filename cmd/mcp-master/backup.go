@@ -19,16 +19,22 @@ import (
 const defaultConfig = "/var/lib/mcp-master/mcp-master.toml"
 
 // load reads the configuration. Its log shows from a level up, or with nil from the file's own.
-func load(path string, level *slog.Level) (master.Config, error) {
+func read(path string) (*config.Master, error) {
 	file, notices, err := config.LoadMaster(path)
-	if err != nil {
-		return master.Config{}, err
-	}
 	for _, notice := range notices {
 		fmt.Fprintln(os.Stderr, "notice:", notice)
 	}
+	return file, err
+}
+
+// load is for a command that is not the server, and so logs only warnings.
+func load(path string) (master.Config, error) {
+	file, err := read(path)
+	if err != nil {
+		return master.Config{}, err
+	}
 	cfg := file.Config()
-	cfg.Log = program.Logger(os.Stderr, *cmp.Or(level, &file.Log.Level))
+	cfg.Log = program.Logger(os.Stderr, slog.LevelWarn)
 	return cfg, nil
 }
 
@@ -50,7 +56,7 @@ func backupCommand() *cobra.Command {
 		Use: "backup FILE", Short: "Write the store, the keys and the configuration to one file, also while the master runs", Args: cobra.ExactArgs(1),
 		Example: "  mcp-master backup /mnt/safe/mcp.backup --passphrase-file /root/passphrase",
 		RunE: func(cmd *cobra.Command, args []string) error {
-			cfg, err1 := load(path, new(slog.LevelWarn))
+			cfg, err1 := load(path)
 			passphrase, err2 := readPassphrase(passphraseFile)
 			if err := cmp.Or(err1, err2); err != nil {
 				return err
@@ -125,7 +131,7 @@ func growCommand() *cobra.Command {
 		Use: "grow --peer HOST --peer HOST", Short: "Make a lone master, which must be stopped, the first of three", Args: cobra.NoArgs,
 		Example: "  mcp-master grow --peer b.example.com --peer c.example.com",
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			cfg, err := load(path, new(slog.LevelWarn))
+			cfg, err := load(path)
 			if err == nil {
 				err = setup.Grow(cmd.Context(), cfg, path, peers)
 			}

@@ -54,10 +54,17 @@ func serverCommand() *cobra.Command {
 		Use: "server", Short: "Run the master", Args: cobra.NoArgs,
 		Example: "  mcp-master server --config /var/lib/mcp-master/mcp-master.toml",
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			cfg, err := load(path, nil)
+			file, err := read(path)
 			if err != nil {
 				return err
 			}
+			monitor, err := program.StartMonitor(file.Metrics.Listen, file.Metrics.Pprof)
+			if err != nil {
+				return err
+			}
+			defer monitor.Close()
+			cfg := file.Config()
+			cfg.Log, cfg.Version, cfg.Monitor = program.Logger(os.Stderr, file.Log.Level), program.Version(), monitor.Watch
 			return master.Run(cmd.Context(), cfg)
 		},
 	}

@@ -74,6 +74,20 @@ func (n *Network) Link(node string) *Link {
 	return nil
 }
 
+// Paths returns how each node that is needed is reached.
+func (n *Network) Paths() (paths []subjects.Path) {
+	n.mu.RLock()
+	defer n.mu.RUnlock()
+	for node, r := range n.remotes {
+		if link := cmp.Or(r.direct, r.tunnel); r.users > 0 && link != nil {
+			paths = append(paths, subjects.Path{To: node, Kind: link.Path.Kind, Address: link.Path.Address, Ready: true})
+		} else if r.users > 0 {
+			paths = append(paths, subjects.Path{To: node, Problem: "neither a direct path nor a tunnel works"})
+		}
+	}
+	return paths
+}
+
 // Missing says since when and why there is no link to a node.
 func (n *Network) Missing(node string) (since time.Time, why error) {
 	n.mu.Lock()

@@ -52,6 +52,7 @@ func (p *Proxy) forwardFailed(w http.ResponseWriter, r *http.Request, err error)
 		w.Header().Set("Connection", "close")
 	}
 	if x.client.IsValid() {
+		x.entry.meter.count(x.began, true)
 		p.fail(w, r, statusOf(err), err)
 	} else {
 		tellEdge(w, err)

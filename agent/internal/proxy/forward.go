@@ -123,6 +123,9 @@ func (p *Proxy) toApp(r *http.Request, x *exchange, k key, hurry bool) (res *htt
 // received looks at the app's reply before it goes back.
 func received(res *http.Response) error {
 	x := exchangeOf(res.Request)
+	if x.client.IsValid() {
+		x.entry.meter.count(x.began, res.StatusCode >= http.StatusInternalServerError)
+	}
 	kind := res.Header["Content-Type"]
 	if kind == nil {
 		x.w.Header()["Content-Type"] = nil // or net/http would guess one

@@ -19,6 +19,7 @@ type exchange struct {
 	w     http.ResponseWriter
 	// client is zero on a hop, where the edge has set the forwarding headers.
 	client       netip.Addr
+	began        time.Time
 	lease        *lease
 	body         *body
 	http1, hurry bool
@@ -53,7 +54,7 @@ func (p *Proxy) serveClient(w http.ResponseWriter, r *http.Request) {
 		redirect(w, r, net.JoinHostPort(e.RedirectTo, cmp.Or(port, "443")))
 		return
 	}
-	p.forward(r, &exchange{entry: e, w: w, client: conn.client.Addr()})
+	p.forward(r, &exchange{entry: e, w: w, client: conn.client.Addr(), began: time.Now()})
 }
 
 // serveEdge serves a request that came over a hop. Only public routes are offered there.

@@ -60,12 +60,13 @@ type Proxy struct {
 	table     map[key][]*entry
 	owners    map[string][]*entry
 	listeners map[int]*listener
+	meters    map[string]*meter
 	chosen    map[int]int // free ports that were picked, to pick them again
 }
 
 // New returns a proxy with no routes.
 func New(cfg Config) *Proxy {
-	p := &Proxy{cfg: cfg, table: map[key][]*entry{}, owners: map[string][]*entry{}, listeners: map[int]*listener{}, chosen: map[int]int{}}
+	p := &Proxy{cfg: cfg, table: map[key][]*entry{}, owners: map[string][]*entry{}, listeners: map[int]*listener{}, meters: map[string]*meter{}, chosen: map[int]int{}}
 	p.ctx, p.stop = context.WithCancel(context.Background())
 	p.tls = &tls.Config{MinVersion: tls.VersionTLS12, NextProtos: []string{"h2", "http/1.1"}, GetCertificate: p.certificate, GetConfigForClient: cfg.Certs.ALPNChallenge}
 	p.reverse, p.crowded.Interval = p.newReverseProxy(), time.Minute

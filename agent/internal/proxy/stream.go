@@ -16,6 +16,9 @@ import (
 func (p *Proxy) serveStream(conn *clientConn, e *entry) {
 	began := time.Now()
 	app, release, err := p.open(conn.ctx, e, hop.Header{Kind: hop.KindStream, Route: e.name, Client: conn.client, Server: addrPort(conn.LocalAddr())})
+	if e.RelayTo == nil { // else the far end counts it
+		e.meter.count(began, err != nil)
+	}
 	if err != nil {
 		p.cfg.Log.Warn("could not serve a connection", "route", e.name, "client", conn.client, "err", err)
 		return

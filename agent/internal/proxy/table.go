@@ -53,6 +53,7 @@ type entry struct {
 	name     string // the route's Key
 	turn     atomic.Uint64
 	replaced chan struct{}
+	meter    *meter
 	backend  *http.Transport // of a manual route; its idle connections time out
 }
 
@@ -64,7 +65,7 @@ func (p *Proxy) Set(owner string, routes []Route) {
 	defer p.mu.Unlock()
 	var entries []*entry
 	for _, r := range routes {
-		e := &entry{Route: r, name: r.Key(), replaced: make(chan struct{})}
+		e := &entry{Route: r, name: r.Key(), replaced: make(chan struct{}), meter: p.retainMeter(r)}
 		if r.Backend != nil {
 			e.backend = p.backendTransport(*r.Backend)
 		}
@@ -78,6 +79,7 @@ func (p *Proxy) Set(owner string, routes []Route) {
 			delete(p.table, k)
 		}
 		close(old.replaced)
+		p.releaseMeter(old)
 		p.needs(old, p.release, p.cfg.Network.Release)
 	}
 	for _, e := range slices.Concat(entries, p.owners[owner]) {

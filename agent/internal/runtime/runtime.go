@@ -45,6 +45,8 @@ type Runtime interface {
 	Watch(ctx context.Context, changed func(service string)) error
 	// Exec runs a command beside an instance and returns its exit code.
 	Exec(ctx context.Context, id string, cmd Command) (int, error)
+	// Usage reads what a running instance has used.
+	Usage(ctx context.Context, id string) (Usage, error)
 	// Logs passes an instance's output to emit, a line at a time.
 	Logs(ctx context.Context, id string, query LogQuery, emit func(Line) error) error
 }
@@ -90,6 +92,13 @@ type Instance struct {
 	Paused   bool
 	// OutOfMemory is set if the runtime knows that to be why it exited.
 	OutOfMemory bool
+}
+
+// A Usage is an instance's CPU time so far, and its memory in bytes, at a time.
+type Usage struct {
+	Time   time.Time
+	CPU    time.Duration
+	Memory uint64
 }
 
 // A Command is run by Exec. Any of its streams may be nil.

@@ -114,7 +114,7 @@ func listenerPorts(w *subjects.Workload) []int {
 func (u *unit) describe(r record, p plan) subjects.Instance {
 	inst, rp := u.find(p), u.repairOf(p)
 	row := subjects.Instance{Service: u.name, Component: p.Name, Version: p.Version(), Comment: p.workload.Definition.Comment,
-		Revision: p.workload.Revision, Restarts: rp.total, State: subjects.StatePending}
+		Revision: p.workload.Revision, Restarts: rp.total, CrashLoop: rp.inARow >= loopRestarts && !p.stopped(), State: subjects.StatePending}
 	if inst != nil {
 		if row.ID = inst.ID; inst.Running {
 			row.Started = new(inst.Started)

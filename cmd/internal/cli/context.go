@@ -18,8 +18,8 @@ func (a *app) contextCommand() *cobra.Command {
 		Use: "context", Short: "Save this profile as a context for the stock nats CLI", Args: cobra.NoArgs,
 		Example: "  mcp context\n  nats --context mcp sub 'mcp.>'",
 		RunE: func(*cobra.Command, []string) error {
-			if err := natscontext.ValidateName(name); err != nil {
-				return program.Usagef("--save: %v", err)
+			if name == "" || strings.Contains(name, "..") || strings.ContainsAny(name, `/\`) {
+				return program.Usagef("--save: %q is not a name for a file", name)
 			}
 			path, err := a.saveContext(name)
 			if err != nil {

@@ -6,22 +6,17 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
-	"iter"
 	"os"
 	"regexp"
-	"slices"
 	"strconv"
 	"strings"
 	"sync"
 	"time"
 	"unicode"
 
+	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
-	"github.com/spf13/cobra"
-
-	"github.com/metacircular/mcp/bus"
 	"github.com/metacircular/mcp/cmd/internal/client"
 	"github.com/metacircular/mcp/cmd/internal/program"
 	"github.com/metacircular/mcp/subjects"
@@ -81,80 +76,21 @@ func parseSince(text string) (time.Time, error) {
 	return time.Time{}, program.Usagef(`--since: %q is neither a length of time, such as "10m" or "2d", nor a time, such as "2030-01-31 14:00"`, text)
 }
 
-// A nodeLog is the stream of one node's lines.
-type nodeLog struct {
-	*bus.Stream
-	node string
-	err  error
-}
-
-// lines yields until the stored lines end, or the stream does.
-func (l *nodeLog) lines(yield func(subjects.LogLine) bool) {
-	for l.err == nil {
-		var frame bus.Frame
-		if frame, l.err = l.Next(); frame.Kind == subjects.FrameLive {
-			return
-		}
-		var line subjects.LogLine
-		if frame.Kind == subjects.FrameData && json.Unmarshal(frame.Data, &line) == nil {
-			if line.Node = l.node; !yield(line) {
-				return
-			}
-		}
-	}
-}
-
 func printLogs(ctx context.Context, clients []*client.Client, req subjects.LogsRequest, out *logPrinter) error {
 	w, _ := client.Call(ctx, clients[0], subjects.Show, subjects.ServiceRequest{Service: req.Service}) // it only decides the prefix
-	var logs []*nodeLog
-	var stored []iter.Seq[subjects.LogLine]
-	for _, c := range clients {
-		opened, streams, err := client.Open(ctx, c, subjects.Logs, &req, &req.StreamRequest)
-		if err != nil {
-			return err
-		}
-		for _, warning := range opened.Warnings {
-			warn("%s", warning)
-		}
-		for i, s := range streams {
-			defer s.Close()
-			l := &nodeLog{Stream: s, node: opened.Nodes[i]}
-			logs, stored = append(logs, l), append(stored, l.lines)
-		}
+	logs, err := client.OpenLogs(ctx, req, clients...)
+	if err != nil {
+		return err
 	}
-	out.nodes, out.components = len(logs) > 1, req.Component == "" && w.Definition != nil && len(w.Definition.Components) > 1
-	for line := range last(subjects.MergeLogs(stored), req.Tail) {
+	defer logs.Close()
+	for _, warning := range logs.Warnings {
+		warn("%s", warning)
+	}
+	out.nodes, out.components = logs.Nodes() > 1, req.Component == "" && w.Definition != nil && len(w.Definition.Components) > 1
+	for line := range logs.Stored() {
 		out.print(line, false)
 	}
-	errs := []error{out.w.Flush()}
-	var following sync.WaitGroup
-	for _, l := range logs {
-		following.Go(func() {
-			for line := range l.lines {
-				out.print(line, true)
-			}
-		})
-	}
-	following.Wait()
-	for _, l := range logs {
-		if !errors.Is(l.err, io.EOF) {
-			errs = append(errs, fmt.Errorf("the log from %s: %w", l.node, l.err))
-		}
-	}
-	return errors.Join(errs...)
-}
-
-// last returns the last n of a sequence, or all of it if n is negative.
-func last[T any](all iter.Seq[T], n int) iter.Seq[T] {
-	if n < 0 {
-		return all
-	}
-	var kept []T
-	for v := range all {
-		kept = append(kept, v)
-		kept = kept[max(len(kept)-n, 0):]
-	}
-	return slices.Values(kept)
+	return errors.Join(out.w.Flush(), logs.Follow(func(line subjects.LogLine) { out.print(line, true) }))
 }
 
 // A logPrinter names a line's component and node only if there are several.

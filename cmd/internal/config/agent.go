@@ -37,7 +37,8 @@ type Agent struct {
 		MaxConnections  int            `toml:"max_connections"`
 		TunnelAddresses []string       `toml:"tunnel_addresses"`
 	} `toml:"proxy"`
-	Log Log `toml:"log"`
+	Metrics Metrics `toml:"metrics"`
+	Log     Log     `toml:"log"`
 
 	portMap  map[int]int
 	internal []netip.Prefix
@@ -60,6 +61,7 @@ func LoadAgent(path string) (*Agent, error) {
 		f.Add("master.address", "is required; mcp-agent join writes it")
 	}
 	c.completeNode(f)
+	f.metrics(c.Metrics)
 	c.Runtime.Kind = cmp.Or(strings.ToLower(c.Runtime.Kind), "auto")
 	f.check("runtime.kind", CheckRuntime(c.Runtime.Kind))
 	c.Runtime.Socket, err = SocketURL(c.Runtime.Socket)

@@ -37,6 +37,18 @@ type Log struct {
 	Level slog.Level `toml:"level"`
 }
 
+// Metrics is the [metrics] table.
+type Metrics struct {
+	Listen string `toml:"listen"`
+	Pprof  bool   `toml:"pprof"`
+}
+
+func (f *file) metrics(m Metrics) {
+	if m.Listen != "" {
+		f.check("metrics.listen", CheckListen(m.Listen))
+	}
+}
+
 // An Endpoint is a list of addresses, as files write it.
 type Endpoint struct {
 	Address   string   `toml:"address"`

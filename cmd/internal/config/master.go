@@ -83,8 +83,10 @@ type Master struct {
 	CA struct {
 		Lifetime spec.Duration `toml:"lifetime"`
 	} `toml:"ca"`
-	Log   Log    `toml:"log"`
-	Nodes []Node `toml:"nodes"`
+	Alerts  Alerts  `toml:"alerts"`
+	Metrics Metrics `toml:"metrics"`
+	Log     Log     `toml:"log"`
+	Nodes   []Node  `toml:"nodes"`
 
 	Database struct {
 		Path string `toml:"path"`
@@ -116,7 +118,7 @@ func LoadMaster(path string) (*Master, []tomlfile.Problem, error) {
 	c.Timeouts.Undeploy = spec.Duration(2 * time.Minute)
 	c.Timeouts.Snapshot = spec.Duration(10 * time.Minute)
 	c.DNS.Check, c.ACME.Retry, c.CA.Lifetime = true, spec.Duration(2*time.Minute), spec.Duration(90*24*time.Hour)
-	c.Healing.StartDelay = spec.Duration(time.Minute)
+	c.Healing.StartDelay, c.Alerts.Delay = spec.Duration(time.Minute), spec.Duration(time.Minute)
 	f, err := read(path, c, "MCP_MASTER")
 	if err != nil {
 		return nil, nil, err
@@ -136,6 +138,8 @@ func LoadMaster(path string) (*Master, []tomlfile.Problem, error) {
 		f.Add("snapshots.retain", "must be at least 1")
 	}
 	f.nodes(c.Nodes)
+	f.alerts(c.Alerts)
+	f.metrics(c.Metrics)
 	return c, f.notices, f.Err()
 }
 
@@ -271,12 +275,16 @@ func (c *Master) Config() master.Config {
 		ACME:      master.ACME{Directory: c.ACME.Directory, Email: c.ACME.Email, KeyID: c.ACME.EABKeyID, MACKey: c.ACME.EABMACKey, CAFile: c.ACME.CACert, Retry: time.Duration(c.ACME.Retry)},
 		HealDelay: time.Duration(c.Healing.Delay), StartDelay: time.Duration(c.Healing.StartDelay), Member: c.Cluster.Member, ClusterAddr: c.Cluster.Addr, Peers: c.Cluster.Peers,
 		SnapshotDir: c.Snapshots.Dir, Retain: c.Snapshots.Retain, SnapshotTimeout: time.Duration(c.Timeouts.Snapshot),
+		AlertDelay:   time.Duration(c.Alerts.Delay),
 		AllowedNodes: c.Registration.AllowedAgents, MaxNodes: c.Registration.MaxNodes,
 		DeployTimeout: time.Duration(c.Timeouts.Deploy), EdgeTimeout: time.Duration(c.Timeouts.EdgeRoute),
 		HealthTimeout: time.Duration(c.Timeouts.HealthCheck), UndeployTimeout: time.Duration(c.Timeouts.Undeploy),
 	}
 	for _, n := range c.Nodes {
 		cfg.Nodes = append(cfg.Nodes, master.KnownNode{Name: n.Name, Role: n.Role, Addresses: n.All()})
+	}
+	for _, w := range c.Alerts.Webhooks {
+		cfg.Webhooks = append(cfg.Webhooks, master.Webhook(w))
 	}
 	return cfg
 }

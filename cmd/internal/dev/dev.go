@@ -135,7 +135,7 @@ func (c *cluster) startMaster(ctx context.Context) (*client.Client, error) {
 		return nil, err
 	}
 	cfg := file.Config()
-	cfg.Log = c.log.With("on", "master")
+	cfg.Log, cfg.Version = c.log.With("on", "master"), program.Version()
 	if err := c.launch(ctx, &cfg.Ready, func() error { return master.Run(ctx, cfg) }); err != nil {
 		return nil, err
 	}

@@ -10,19 +10,21 @@ import (
 	"maps"
 	"path/filepath"
 	"reflect"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
 
 	"github.com/metacircular/mcp/contrib/lab"
+	"github.com/metacircular/mcp/subjects"
 )
 
 // A contract is package subjects, as the manual shows it.
 type contract struct {
-	calls   map[string][]string // rows, by scope
-	events  []string
-	structs map[string]*ast.StructType
-	words   map[string]string // the string constants
+	calls         map[string][]string // rows, by scope
+	events, kinds []string
+	structs       map[string]*ast.StructType
+	words         map[string]string // the string constants
 }
 
 func TestBusPage(t *testing.T) {
@@ -48,12 +50,17 @@ func TestBusPage(t *testing.T) {
 		c.add(value)
 	}
 	generated(t, "docs/bus.md", c.text())
+	generated(t, "docs/events.md", "\n| Kind | Means | In `data` |\n|---|---|---|\n"+strings.Join(c.events, ""))
+	lab.Equal(t, "EventKinds", subjects.EventKinds(), c.kinds)
 }
 
 func (c *contract) add(v *ast.ValueSpec) {
 	name := v.Names[0].Name
 	if strings.HasPrefix(name, "Event") && v.Comment != nil {
-		c.events = append(c.events, fmt.Sprintf("| `%s` | %s |\n", c.words[name], oneLine(v.Comment)))
+		means, _, _ := strings.Cut(oneLine(v.Comment), "data.")
+		keys := regexp.MustCompile(`data\.\w+`).FindAllString(oneLine(v.Comment), -1)
+		c.events = append(c.events, fmt.Sprintf("| `%s` | %s | %s |\n", c.words[name], strings.TrimSuffix(means, "; "), strings.ReplaceAll(strings.Join(keys, ", "), "data.", "")))
+		c.kinds = append(c.kinds, c.words[name])
 	}
 	literal, ok := v.Values[0].(*ast.CompositeLit)
 	if !ok {
@@ -82,7 +89,7 @@ func (c *contract) text() string {
 	for _, scope := range [][2]string{{"mcp.api", "user"}, {"mcp.node", "node"}, {"mcp.rpc", "node"}, {"mcp.join", "node"}} {
 		fmt.Fprintf(&text, "\n## `%s.<%s>.<verb>`\n\n| Verb | Request | Reply | |\n|---|---|---|---|\n%s", scope[0], scope[1], strings.Join(slices.Sorted(slices.Values(c.calls[scope[0]])), ""))
 	}
-	fmt.Fprintf(&text, "\n## `mcp.event.<source>.<kind>`\n\n| Kind | Means |\n|---|---|\n%s", strings.Join(c.events, ""))
+	text.WriteString("\n## `mcp.event.<source>.<kind>`\n\nSee [Events](events.md).\n")
 	text.WriteString("\n## Payloads\n\nA field with `?` may be absent. `...T` stands for the fields of `T`. Times are RFC 3339, and `bytes` are base64.\n\n```\n")
 	for _, name := range slices.Sorted(maps.Keys(c.structs)) {
 		if name == "Call" {

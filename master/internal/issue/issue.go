@@ -110,7 +110,7 @@ func (is *Issuer) List(ctx context.Context, req subjects.PageRequest) (subjects.
 		})
 	}
 	asking.Wait()
-	rows := slices.Concat(append(lists, is.unrenewed())...)
+	rows := slices.Concat(append(lists, is.Unrenewed())...)
 	own, err := is.Own()
 	if err == nil {
 		rows = append(rows, subjects.Certificate{Name: subjects.Master, Kind: bus.KindMaster, Source: subjects.SourceCluster}.With(own.Leaf, true))
@@ -118,8 +118,8 @@ func (is *Issuer) List(ctx context.Context, req subjects.PageRequest) (subjects.
 	return bus.PageOf(rows, func(c subjects.Certificate) string { return c.Node + " " + c.Kind + " " + c.Name }, req), err
 }
 
-// unrenewed lists the certificates that only an operator can replace.
-func (is *Issuer) unrenewed() []subjects.Certificate {
+// Unrenewed lists the certificates that only an operator can replace.
+func (is *Issuer) Unrenewed() []subjects.Certificate {
 	var rows []subjects.Certificate
 	add := func(name, kind, source, remedy string, cert *x509.Certificate) {
 		row := subjects.Certificate{Name: name, Kind: kind, Source: source}.With(cert, false)
@@ -144,7 +144,7 @@ func (is *Issuer) unrenewed() []subjects.Certificate {
 
 // review warns of what only an operator can renew, and forgets the orders of names that have long been gone.
 func (is *Issuer) review() {
-	for _, row := range is.unrenewed() {
+	for _, row := range is.Unrenewed() {
 		if row.Problem != "" {
 			is.State.Emit(subjects.Event{Kind: subjects.EventCertExpiring, Severity: subjects.SeverityWarning,
 				Message: "the certificate of " + row.Name + ": " + row.Problem, Data: map[string]string{"name": row.Name}})

@@ -67,6 +67,17 @@ func Start(self subjects.Member, alone bool, st *state.State, nc *nats.Conn, cha
 	return m, func() { _ = sub.Unsubscribe() }, err // a closed connection has done it
 }
 
+// Silent returns the numbers of the other masters that are not heard.
+func (m *Members) Silent() (numbers []int) {
+	for _, member := range m.state.Masters.All() {
+		heard, _ := m.heard.Load(member.Number)
+		if last, _ := heard.(time.Time); member.Number != m.self.Number && time.Since(last) > silence {
+			numbers = append(numbers, member.Number)
+		}
+	}
+	return numbers
+}
+
 // List lists the masters.
 func (m *Members) List(ctx context.Context, _ subjects.PageRequest) (subjects.Page[subjects.Member], error) {
 	rows := []subjects.Member{m.self}
@@ -79,11 +90,10 @@ func (m *Members) List(ctx context.Context, _ subjects.PageRequest) (subjects.Pa
 		lagging, err = kv.Lagging(ctx, m.nc)
 	}
 	for _, member := range m.state.Masters.All() {
-		heard, _ := m.heard.Load(member.Number)
-		switch last, _ := heard.(time.Time); {
+		switch {
 		case member.Number == m.self.Number:
 			continue
-		case time.Since(last) > silence:
+		case slices.Contains(m.Silent(), member.Number):
 			member.Status = "unreachable"
 		case err != nil || slices.Contains(lagging, bus.HubName(member.Number)):
 			member.Status = "behind"

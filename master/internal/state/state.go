@@ -26,22 +26,24 @@ const (
 
 // State is the master's buckets.
 type State struct {
-	Nodes      *kv.Table[Node]
-	Revoked    *kv.Table[Revocation]
-	Users      *kv.Table[User]
-	Services   *kv.Table[Service]
-	Placements *kv.Table[Placement]
-	EdgeRoutes *kv.Table[EdgeRoute]
-	Orders     *kv.Table[Order]
-	Accounts   *kv.Table[Account]
-	Supplied   *kv.Table[subjects.Supplied]
-	Secrets    *kv.Table[Secret]
-	Images     *kv.Table[subjects.PushedImage]
-	Tags       *kv.Table[Tag]
-	Snapshots  *kv.Table[subjects.Snapshot]
-	Files      *kv.Table[files.File]
-	Masters    *kv.Table[subjects.Member]
-	Mirrored   *kv.Table[Mirrored]
+	Nodes              *kv.Table[Node]
+	Revoked            *kv.Table[Revocation]
+	Users              *kv.Table[User]
+	Services           *kv.Table[Service]
+	Placements         *kv.Table[Placement]
+	EdgeRoutes         *kv.Table[EdgeRoute]
+	Orders             *kv.Table[Order]
+	Accounts           *kv.Table[Account]
+	Supplied           *kv.Table[subjects.Supplied]
+	Secrets            *kv.Table[Secret]
+	Images             *kv.Table[subjects.PushedImage]
+	Tags               *kv.Table[Tag]
+	Snapshots          *kv.Table[subjects.Snapshot]
+	Files              *kv.Table[files.File]
+	Masters            *kv.Table[subjects.Member]
+	Mirrored           *kv.Table[Mirrored]
+	Alerts             *kv.Table[Alert]
+	Durables, Webhooks *kv.Table[subjects.Durable]
 
 	store     *kv.Store
 	revisions *kv.Archive[Revision]
@@ -52,7 +54,7 @@ type State struct {
 
 // Open reads the store.
 func Open(ctx context.Context, store *kv.Store, log *slog.Logger) (*State, error) {
-	err := store.Prepare(ctx, "nodes", "revoked", "users", "services", "placements", "edge_routes", "certificates", "mirrored", "secrets", "images", "snapshots", files.Bucket)
+	err := store.Prepare(ctx, "nodes", "revoked", "users", "services", "placements", "edge_routes", "certificates", "mirrored", "secrets", "images", "snapshots", "alerts", "readers", files.Bucket)
 	if err != nil {
 		return nil, err
 	}
@@ -74,6 +76,9 @@ func Open(ctx context.Context, store *kv.Store, log *slog.Logger) (*State, error
 		load(ctx, store, &s.Tags, "images", "tag.*"),
 		load(ctx, store, &s.Snapshots, "snapshots", ">"),
 		load(ctx, store, &s.Files, files.Bucket, ">"),
+		load(ctx, store, &s.Alerts, "alerts", ">"),
+		load(ctx, store, &s.Durables, "readers", "user.>"),
+		load(ctx, store, &s.Webhooks, "readers", "webhook.*"),
 		load(ctx, store, &s.Masters, "meta", "member.*"),
 		load(ctx, store, &s.counters, "meta", generationKey))
 }
@@ -133,6 +138,11 @@ func (s *State) Emit(e subjects.Event) {
 
 // Events returns a service's latest events.
 func (s *State) Events(ctx context.Context, service string) ([]subjects.Event, error) {
-	const shown, searched = 10, 2000
-	return s.store.Recent(ctx, shown, searched, func(e subjects.Event) bool { return e.Service == service })
+	const shown, searched = 10, 500
+	page, err := s.store.Events(ctx, subjects.EventsRequest{EventFilter: subjects.EventFilter{Service: service}, Last: searched})
+	events := []subjects.Event{}
+	for _, e := range page.Items[max(len(page.Items)-shown, 0):] {
+		events = append(events, e.Event)
+	}
+	return events, err
 }

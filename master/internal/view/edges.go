@@ -50,18 +50,10 @@ func (v View) EdgeStatus(ctx context.Context, req subjects.PageRequest) (subject
 }
 
 func (v View) edges(ctx context.Context, routes []state.EdgeRoute) []subjects.Edge {
-	nodes := v.State.Nodes.All()
-	byNode := make([][]subjects.Edge, len(nodes))
-	var asking sync.WaitGroup
-	for i, n := range nodes {
-		asking.Go(func() { byNode[i] = v.edgesOn(ctx, n, routes) })
-	}
-	asking.Wait()
-	var rows []subjects.Edge
-	for _, some := range byNode {
-		rows = append(rows, some...)
-	}
-	return rows
+	return gather(v, func(state.Node) bool { return true }, func(node string) []subjects.Edge {
+		n, _ := v.State.Nodes.Get(node)
+		return v.edgesOn(ctx, n, routes)
+	})
 }
 
 func (v View) edgesOn(ctx context.Context, n state.Node, routes []state.EdgeRoute) []subjects.Edge {

@@ -17,6 +17,11 @@ import (
 // List lists the services that are recorded or held.
 func (v View) List(ctx context.Context, req subjects.PageRequest) (subjects.Page[subjects.Service], error) {
 	v.Fleet.Settled(ctx)
+	return bus.PageOf(v.Services(), func(s subjects.Service) string { return s.Name }, req), nil
+}
+
+// Services is all of List.
+func (v View) Services() []subjects.Service {
 	instances, held := map[string][]subjects.Instance{}, map[string]bool{}
 	for _, i := range v.instances() {
 		instances[i.Service] = append(instances[i.Service], i)
@@ -39,7 +44,7 @@ func (v View) List(ctx context.Context, req subjects.PageRequest) (subjects.Page
 	for i := range rows {
 		rows[i].Snapshot = last[rows[i].Name]
 	}
-	return bus.PageOf(rows, func(s subjects.Service) string { return s.Name }, req), nil
+	return rows
 }
 
 // worstFirst orders the states by how much they need the operator.
@@ -50,6 +55,11 @@ func serviceRow(record state.Service, instances []subjects.Instance, held bool) 
 	row.Wanted = cmp.Or(record.Next, record.Running()).Load().Wanted()
 	if t := record.Current; t != nil {
 		row.Revision, row.Digest, row.Comment = t.Revision, t.Definition.Digest(), t.Definition.Comment
+		for _, r := range t.Definition.Routes() {
+			if r.Public && r.Hostname != "" && !slices.Contains(row.Hostnames, r.Hostname) {
+				row.Hostnames = append(row.Hostnames, r.Hostname)
+			}
+		}
 		row.Volumes = t.Definition.HasData()
 		row.Data = row.Volumes && t.Definition.Snapshot.Method != spec.MethodNone
 	}

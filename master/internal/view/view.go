@@ -61,6 +61,9 @@ func (v View) Nodes(ctx context.Context, req subjects.PageRequest) (subjects.Pag
 func nodeRow(n state.Node, p fleet.Presence) subjects.Node {
 	row := subjects.Node{Name: n.Name, Role: n.Role, Edge: n.Edge, Cordoned: n.Cordoned, Address: first(n.Addresses()), Addresses: n.Addresses(),
 		Status: p.Status, Reason: p.Reason, Containers: p.Heartbeat.Containers, Usage: p.Heartbeat.Usage, LastHeartbeat: timeOrNil(p.Heard)}
+	if !p.Heartbeat.Time.IsZero() {
+		row.ClockOffset = p.Heartbeat.Time.Sub(p.Heard).Round(time.Millisecond).Seconds()
+	}
 	if reg := n.Registration; reg != nil {
 		row.Arch, row.Version, row.Via, row.Runtime = reg.Arch, reg.Version, reg.Via, reg.Engine
 		if reg.Engine == "" && reg.Exec {

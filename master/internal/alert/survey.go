@@ -1,0 +1,116 @@
+package alert
+
+import (
+	"cmp"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/metacircular/mcp/master/internal/fleet"
+	"github.com/metacircular/mcp/master/internal/state"
+	"github.com/metacircular/mcp/subjects"
+	"github.com/metacircular/mcp/subjects/spec"
+)
+
+// conditions are what is wrong at one moment, with each cause counted once.
+type conditions struct {
+	found map[string]subjects.Alert
+	// Nothing is known of these nodes and services, so their alerts neither fire nor resolve.
+	hiddenNodes, hiddenServices map[string]bool
+}
+
+func (c conditions) add(a subjects.Alert, format string, args ...any) {
+	a.Message = fmt.Sprintf("%.1000s", fmt.Sprintf(format, args...))
+	c.found[keyOf(a)] = a
+}
+
+func (c conditions) hides(a subjects.Alert) bool {
+	return c.hiddenNodes[a.Node] || c.hiddenServices[a.Service]
+}
+
+func survey(st *state.State, nodes *fleet.Fleet, own []subjects.Alert) conditions {
+	c := conditions{map[string]subjects.Alert{}, map[string]bool{}, map[string]bool{}}
+	for _, a := range own {
+		c.add(a, "%s", a.Message)
+	}
+	snapshots, stranded := map[string]time.Time{}, map[string][]string{}
+	for _, s := range st.Snapshots.All() {
+		snapshots[s.Service] = s.Time
+	}
+	for _, s := range st.Services.All() {
+		t := s.Running()
+		if t == nil || t.Wanted() == subjects.WantedStopped {
+			continue
+		}
+		reports := map[string]subjects.Observation{}
+		for _, node := range t.Nodes {
+			if p := nodes.Presence(node); p.Status == subjects.NodeHealthy {
+				reports[node] = p.Services[s.Name]
+			} else {
+				stranded[node] = append(stranded[node], s.Name)
+			}
+		}
+		if c.hiddenServices[s.Name] = len(reports) == 0 || s.Transfer.Holds(); !c.hiddenServices[s.Name] {
+			c.service(t, reports)
+			c.snapshot(t, snapshots[s.Name])
+		}
+	}
+	for _, n := range st.Nodes.All() {
+		if n.Registration != nil {
+			c.node(n.Name, nodes.Presence(n.Name), stranded[n.Name])
+		}
+	}
+	return c
+}
+
+func (c conditions) node(name string, p fleet.Presence, services []string) {
+	about := func(alert string) subjects.Alert { return subjects.Alert{Name: alert, Subject: name, Node: name} }
+	has := ""
+	if len(services) > 0 {
+		has = "; it has " + strings.Join(services, ", ")
+	}
+	if c.hiddenNodes[name] = !p.Connected(); p.Status == subjects.NodeUnhealthy {
+		c.add(about(subjects.AlertNodeDown), "node %s is down%s", name, has)
+	}
+	if !p.Connected() {
+		return
+	}
+	if p.Status == subjects.NodeDegraded {
+		c.add(about(subjects.AlertNodeDegraded), "node %s is degraded: %s%s", name, p.Reason, has)
+	}
+	if p.Heartbeat.DiskLow() {
+		c.add(about(subjects.AlertDiskLow), "the disk of %s has %d MiB free", name, p.Heartbeat.DiskFree>>20)
+	}
+	for _, hostname := range p.Heartbeat.FailingCerts {
+		c.add(subjects.Alert{Name: subjects.AlertCertificate, Subject: fmt.Sprintf("%.253s", hostname), Node: name}, "%s cannot get or renew the certificate of %s; see mcp cert list", name, hostname)
+	}
+}
+
+func (c conditions) service(t *state.Target, reports map[string]subjects.Observation) {
+	name, available, looping, why := t.Definition.Name, false, "", "its node has not started it"
+	for node, o := range reports {
+		// An instance that an operator stopped, or that was meant to end, is no fault.
+		whole := len(o.Instances) > 0 && (o.Ready || len(o.Routes) == 0 || len(t.Stopped) > 0)
+		for _, i := range o.Instances {
+			if i.State != subjects.StateRunning {
+				whole, why = whole && i.State == subjects.StateStopped, fmt.Sprintf("%s on %s is %s: %s", i.Component, node, i.State, i.Reason)
+			}
+			if i.CrashLoop {
+				looping = i.Component + " on " + node
+			}
+		}
+		available = available || whole
+	}
+	if looping != "" {
+		c.add(subjects.Alert{Name: subjects.AlertCrashLoop, Subject: name, Service: name}, "%s/%s keeps failing; see mcp logs %[1]s", name, looping)
+	} else if !available {
+		c.add(subjects.Alert{Name: subjects.AlertServiceUnavailable, Subject: name, Service: name}, "%s is unavailable: %s; see mcp status %[1]s", name, why)
+	}
+}
+
+func (c conditions) snapshot(t *state.Target, last time.Time) {
+	name, s := t.Definition.Name, t.Definition.Snapshot
+	if s.Interval > 0 && s.Method != spec.MethodNone && time.Since(cmp.Or(last, t.Time)) > 2*time.Duration(s.Interval) {
+		c.add(subjects.Alert{Name: subjects.AlertSnapshotOverdue, Subject: name, Service: name}, "%s has had no snapshot for twice its interval; try mcp snapshot %[1]s", name)
+	}
+}
