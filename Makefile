@@ -8,7 +8,7 @@ NATS_VERSION = v0.5.0
 LINT         = $(TOOLS)/golangci-lint-$(LINT_VERSION)/golangci-lint
 NATS         = $(TOOLS)/nats-$(NATS_VERSION)/nats
 
-.PHONY: build demo test chaos lint clean
+.PHONY: build demo test chaos bench lint clean
 
 build:
 	$(BUILD) -o bin/ ./cmd/...
@@ -25,6 +25,10 @@ SEED   ?= $(shell date +%s)
 FAULTS ?= 100
 chaos:
 	contrib/test.sh $(TOOLS) -race=false -timeout 0 -v ./contrib/chaos -seed $(SEED) -faults $(FAULTS)
+
+# BENCH narrows a run, as in: make bench BENCH=Proxy
+bench:
+	@contrib/test.sh $(TOOLS) -race=false -timeout 0 -run '^$$' -bench '$(or $(BENCH),.)' -benchtime 1x ./contrib/bench
 
 lint: $(LINT)
 	@unformatted=$$(gofmt -l $$(go list -f '{{.Dir}}' ./...)); [ -z "$$unformatted" ] || { echo "needs gofmt:" $$unformatted; exit 1; }

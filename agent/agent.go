@@ -3,6 +3,7 @@
 package agent
 
 import (
+	"cmp"
 	"context"
 	"crypto/tls"
 	"fmt"
@@ -24,6 +25,7 @@ import (
 	"github.com/metacircular/mcp/agent/internal/names"
 	"github.com/metacircular/mcp/agent/internal/outbox"
 	"github.com/metacircular/mcp/agent/internal/proxy"
+	"github.com/metacircular/mcp/agent/internal/runtime"
 	"github.com/metacircular/mcp/agent/internal/runtime/engine"
 	"github.com/metacircular/mcp/agent/internal/runtime/process"
 	"github.com/metacircular/mcp/agent/internal/service"
@@ -45,6 +47,8 @@ type Config struct {
 	Bind string
 
 	Runtime Runtime
+	// Processes, if set, stands in for the runtime of plain processes. Only mcp's own benchmarks can make one.
+	Processes runtime.Runtime
 
 	// PortMap moves listeners. A value of 0 is any free port, and the key 0
 	// stands for every port that is not listed.
@@ -173,7 +177,7 @@ func (a *agent) load() {
 	fleetErr, namesErr := a.loadFleet(), a.loadNames()
 	var servicesErr, routesErr error
 	a.services, servicesErr = service.Load(service.Config{
-		Dir: filepath.Join(dir, "services"), Owner: a.id.owner(), Engine: a.engine.client, Processes: process.New(dir),
+		Dir: filepath.Join(dir, "services"), Owner: a.id.owner(), Engine: a.engine.client, Processes: cmp.Or[runtime.Runtime](a.cfg.Processes, process.New(dir)),
 		AllowExec: a.cfg.Runtime.allowsExec(), SecretsDir: filepath.Join(dir, "secrets"), Secret: a.secret,
 		Images: images.Load(images.Config{Dir: dir, Node: a.id.Node, Engine: a.engine.client, Conn: a.leaf.Conn, Login: a.login, Log: a.cfg.Log}),
 		Podman: a.engine.kind == engine.Podman, Names: a.names, Proxy: p, Certs: a.certs, Emit: a.events.Emit, Changed: a.pulse.changed, Log: a.cfg.Log})

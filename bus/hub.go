@@ -142,6 +142,7 @@ func hubOptions(cfg HubConfig, config *tls.Config) (*server.Options, error) {
 
 // clusterOptions joins hubs by mutual TLS, in which each shows a master's certificate.
 func clusterOptions(cfg HubConfig, opts *server.Options) error {
+	opts.Tags = jwt.TagList{opts.ServerName} // so that a stream can be placed here
 	c := &opts.Cluster
 	c.Name, c.PingInterval, c.MaxPingsOut, c.NoAdvertise = "mcp", time.Second, 3, true
 	c.TLSConfig, c.TLSTimeout, c.AuthTimeout, c.Compression.Mode = MasterTLS(cfg.CA), handshakeSeconds, handshakeSeconds, server.CompressionOff

@@ -6,31 +6,34 @@ cache=$1
 mkdir -p "$cache"
 shift
 
-packages="podman runc netavark aardvark-dns iptables iproute2 nftables catatonit busybox-static bind9-dnsutils dropbear-bin openssh-client zstd jq chromium fonts-dejavu-core gcc libc6-dev"
+packages="podman runc netavark aardvark-dns iptables iproute2 nftables catatonit busybox-static bind9-dnsutils dropbear-bin openssh-client zstd wrk libpcre2-8-0 jq chromium fonts-dejavu-core gcc libc6-dev"
 
 install() {
 	missing=
 	for package in $packages; do
 		dpkg-query -W -f '${db:Status-Status}' "$package" 2>/dev/null | grep -qx installed || missing="$missing $package"
 	done
-	[ -n "$missing" ] || [ ! -d "$cache/docker" ] || return 0
+	[ -n "$missing" ] || [ ! -d "$cache/docker" ] || [ ! -d "$cache/proxies" ] || return 0
 	apt-get update -qq
 	# shellcheck disable=SC2086
 	DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends $missing >/dev/null
-	[ -d "$cache/docker" ] || unpack_docker
+	[ -d "$cache/docker" ] || unpack docker docker.io containerd
+	[ -d "$cache/proxies" ] || unpack proxies caddy nginx
 }
 
-# Docker is unpacked and not installed, so that no daemon starts on this machine.
-unpack_docker() {
+# Servers are unpacked and not installed, so that none starts on this machine.
+unpack() {
+	name=$1
+	shift
 	staging=$(mktemp -d "$cache/unpack.XXXXXX")
 	(
 		cd "$staging"
-		apt-get download -qq -o APT::Sandbox::User=root docker.io containerd
-		apt-get download -qq -o APT::Sandbox::User=root docker-cli 2>/dev/null || true # newer releases split it off
+		apt-get download -qq -o APT::Sandbox::User=root "$@"
+		[ "$name" != docker ] || apt-get download -qq -o APT::Sandbox::User=root docker-cli 2>/dev/null || true # newer releases split it off
 		for deb in *.deb; do dpkg -x "$deb" . && rm "$deb"; done
 	)
 	chmod 755 "$staging"
-	mv "$staging" "$cache/docker"
+	mv "$staging" "$cache/$name"
 }
 
 if [ "$(id -u)" = 0 ] && command -v apt-get >/dev/null; then

@@ -9,6 +9,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"time"
 
 	"github.com/nats-io/jsm.go"
 	"github.com/nats-io/jsm.go/api"
@@ -20,6 +21,9 @@ import (
 
 // snapshotAttempts is how often Snapshot tries for a moment in which no bucket changes.
 const snapshotAttempts = 5
+
+// restoreStall is longer than NATS waits for the next part of a restore.
+const restoreStall = 8 * time.Second
 
 // Snapshot writes each stream of a running store to a folder of its own in dir.
 //
@@ -71,6 +75,12 @@ func Restore(ctx context.Context, nc *nats.Conn, dir string, replicas int) error
 	if whole, err := manager.IsKnownStream(MetaStream); whole || err != nil {
 		return err
 	}
+	// NATS gives up a restore that was cut short only later, and then deletes whatever stream has its name.
+	if begun, err := manager.StreamNames(nil); err != nil {
+		return err
+	} else if replicas > 1 && len(begun) > 0 {
+		time.Sleep(restoreStall)
+	}
 	var names []string
 	for _, folder := range folders {
 		if folder.Name() != MetaStream {
@@ -85,6 +95,9 @@ func Restore(ctx context.Context, nc *nats.Conn, dir string, replicas int) error
 			if err = js.DeleteStream(ctx, name); errors.Is(err, jetstream.ErrStreamNotFound) {
 				err = nil
 			}
+		}
+		if replicas > 1 { // another server may ask for the data before this one knows where to send it
+			snapshot.Config.Placement = &api.Placement{Tags: []string{nc.ConnectedServerName()}}
 		}
 		if snapshot.Config.Replicas = 1; err == nil {
 			_, _, err = manager.RestoreSnapshotFromDirectory(ctx, name, filepath.Join(dir, name), jsm.RestoreConfiguration(snapshot.Config))

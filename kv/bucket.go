@@ -39,7 +39,7 @@ func (b *bucket) takeOver(ctx context.Context) (err error) {
 	if b.revision != 0 {
 		return nil
 	}
-	if err = cmp.Or(b.store.room(), b.store.ensure(ctx, "KV_"+b.name)); err == nil {
+	if err = cmp.Or(b.store.room(), b.store.open(ctx, b.name)); err == nil {
 		b.revision, err = b.publish(ctx, fenceKey, nil)
 	}
 	return err

@@ -62,3 +62,14 @@ func TestNewerStoreIsRefused(t *testing.T) {
 		t.Errorf("got %v", err)
 	}
 }
+
+func TestLostBucketIsNotMadeAgain(t *testing.T) {
+	nc := connect(t)
+	s := must(Open(t.Context(), nc, Options{}))
+	if err := errors.Join(s.Prepare(t.Context(), "numbers"), s.js.DeleteKeyValue(t.Context(), "numbers")); err != nil {
+		t.Fatal(err)
+	}
+	if err := must(Open(t.Context(), nc, Options{})).Prepare(t.Context(), "numbers"); err == nil || !strings.Contains(err.Error(), "lost its bucket numbers") {
+		t.Errorf("got %v", err)
+	}
+}

@@ -26,6 +26,7 @@ const Format = 1
 const (
 	metaBucket = "meta"
 	formatKey  = "format"
+	madePrefix = "made."
 	// MetaStream is made last by a restore, so a store that has it is whole.
 	MetaStream = "KV_" + metaBucket
 )
@@ -103,7 +104,7 @@ func (s *Store) ensure(ctx context.Context, name string) error {
 			_, err = s.js.CreateStream(ctx, config)
 		case err == nil && stream.CachedInfo().Config.Replicas != replicas:
 			config := stream.CachedInfo().Config
-			config.Replicas = replicas
+			config.Replicas, config.Placement = replicas, nil
 			_, err = s.js.UpdateStream(ctx, config)
 		}
 		return err
@@ -121,6 +122,30 @@ func (s *Store) Prepare(ctx context.Context, names ...string) error {
 		group.Go(func() error { _, err := s.bucket(ctx, name); return err })
 	}
 	return group.Wait()
+}
+
+// open makes a bucket only once in a store's life. To make it again would pass a loss off as an empty fleet.
+func (s *Store) open(ctx context.Context, name string) error {
+	if name == metaBucket {
+		return nil
+	}
+	_, made, err := Reader{s.js.Conn()}.get(ctx, metaBucket, madePrefix+name)
+	if made {
+		err = persist(ctx, func(ctx context.Context) error { _, err := s.js.Stream(ctx, "KV_"+name); return err })
+	}
+	if made && errors.Is(err, jetstream.ErrStreamNotFound) {
+		return fmt.Errorf("the store has lost its bucket %s; services keep running, and mcp-master restore brings back a backup", name)
+	} else if err == nil {
+		err = s.ensure(ctx, "KV_"+name)
+	}
+	if err != nil || made {
+		return err
+	}
+	meta, err := s.bucket(ctx, metaBucket)
+	if err != nil {
+		return err
+	}
+	return meta.write(madePrefix+name, []byte("true"))
 }
 
 func (s *Store) bucket(ctx context.Context, name string) (*bucket, error) {

@@ -52,7 +52,7 @@ func TestDashboardFollowsTheFleet(t *testing.T) {
 	deploy("notes", "home", "two", fmt.Sprintf("comment = %q", markup+" as a comment"))
 	public.Must(notesURL + "/say?text=" + url.QueryEscape(markup+" as a line"))
 	public.Refused(notesURL + "/file?path=/missing")
-	tab.Await("main", "revision 2", markup+" as a comment", markup+" as a line", "2 requests, 1 errors", "half within")
+	tab.Await("main", "revision 2", markup+" as a comment", markup+" as a line", "2 in all, 1 failed", "half within")
 	lab.Equal(t, "the images", tab.Eval(`document.querySelectorAll("main img").length`), 0)
 	tab.Survey("service")
 
@@ -70,7 +70,7 @@ func TestDashboardFollowsTheFleet(t *testing.T) {
 	pi.Kill()
 	tab.Await("[data-node=pi].bad", "unhealthy", "sensors unreachable")
 	tab.Await("main", "node.down", "node pi is down; it has sensors")
-	tab.Await(".tiles", "1alerts firing")
+	tab.Await(".tiles", "1alert firing")
 	tab.Survey("failure")
 
 	c.Master.Kill()
@@ -91,7 +91,7 @@ func TestDashboardKeepsOthersOut(t *testing.T) {
 	f := localFleet(t)
 	f.Deploy(notes(t, "one")).OK()
 	viewer := filepath.Join(t.TempDir(), "viewer")
-	f.Must("user", "add", "viewer", "--role", "viewer", "--out", viewer)
+	f.Must("user", "add", "viewer", "--role", "viewer", "--dir", viewer)
 	_, link := dashboard(f.Cluster, f.lab.Outside, "--config", filepath.Join(viewer, "mcp.toml"))
 	base, token, _ := strings.Cut(link, "#token=")
 	request := func(method, path, secret string, header ...string) string {

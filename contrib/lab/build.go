@@ -66,7 +66,7 @@ var built = sync.OnceValues(func() (string, error) {
 		product.Env = append(os.Environ(), "CGO_ENABLED=0")
 	}
 	product.Args = append(product.Args, "./cmd/...")
-	app := exec.Command("go", "build", "-buildvcs=false", "-ldflags=-s -w", "-o", dir, "./contrib/internal/...", "./contrib/consumers/...", "github.com/letsencrypt/pebble/v2/cmd/pebble")
+	app := exec.Command("go", "build", "-buildvcs=false", "-ldflags=-s -w", "-o", dir, "./contrib/internal/...", "./contrib/consumers/...", "./agent/internal/crowd", "github.com/letsencrypt/pebble/v2/cmd/pebble")
 	app.Env = append(os.Environ(), "CGO_ENABLED=0")
 	for _, cmd := range []*exec.Cmd{product, app} {
 		cmd.Dir = top
@@ -88,4 +88,13 @@ func touchSources(top string) error {
 		}
 		return err
 	})
+}
+
+// Unpacked returns the usr folder of Debian's packages for "docker" or "proxies".
+func Unpacked(t testing.TB, name string) string {
+	usr := filepath.Join(Root(t), ".cache", name, "usr")
+	if _, err := os.Stat(usr); err != nil {
+		LeaveOut(t, name+" is not unpacked in .cache; make test does that as root")
+	}
+	return usr
 }

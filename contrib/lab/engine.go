@@ -61,10 +61,7 @@ func (e *Engine) Start() {
 		Await(m.t, func() error { _, err := os.Stat(path); return err })
 		return
 	}
-	usr := filepath.Join(Root(m.t), ".cache", "docker", "usr")
-	if _, err := os.Stat(filepath.Join(usr, "sbin", "dockerd")); err != nil {
-		LeaveOut(m.t, "Docker is not unpacked in .cache; make test does that as root")
-	}
+	usr := Unpacked(m.t, Docker)
 	e.cli = []string{filepath.Join(usr, "bin", Docker), "--host", e.Socket}
 	settings := m.Write("daemon.json", `{"deprecated-key-path": "/var/lib/docker-key.json"}`)
 	e.Process = m.Start(Docker, "env", "PATH="+usr+"/bin:"+usr+"/sbin:"+os.Getenv("PATH"), "dockerd", "--config-file", settings,

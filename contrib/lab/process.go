@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/shirou/gopsutil/v4/process"
+	"golang.org/x/sys/unix"
 )
 
 const (
@@ -164,14 +165,27 @@ func (p *Process) PID() int {
 }
 
 // PeakMemory returns the most that the program has had resident, in bytes.
-func (p *Process) PeakMemory() (peak uint64) {
+func (p *Process) PeakMemory() uint64 { return p.memory("VmHWM:") }
+
+// Memory returns what it has resident now, its own code included.
+func (p *Process) Memory() uint64 { return p.memory("VmRSS:") }
+
+// CPU returns the time that it has used, to the nanosecond.
+func (p *Process) CPU() time.Duration {
+	p.t.Helper()
+	var used unix.Timespec
+	Check(p.t, unix.ClockGettime(int32(^p.PID()<<3|2), &used)) // this is clock_getcpuclockid
+	return time.Duration(used.Nano())
+}
+
+func (p *Process) memory(field string) (size uint64) {
 	p.t.Helper()
 	status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", p.PID()))
 	Check(p.t, err)
-	_, line, _ := strings.Cut(string(status), "VmHWM:")
-	_, err = fmt.Sscan(line, &peak)
+	_, line, _ := strings.Cut(string(status), field)
+	_, err = fmt.Sscan(line, &size)
 	Check(p.t, err)
-	return peak << 10
+	return size << 10
 }
 
 // OpenFiles counts the program's file descriptors.

@@ -39,13 +39,14 @@ func TestAThousandServices(t *testing.T) {
 
 	tab := lab.Chromium(t)
 	tab.Do(chromedp.Navigate(web.URL))
-	tab.Await("main", "999 of 1,000", "20 more")
+	tab.Await("main", "999 of 1,000", "35 more")
 	tab.Await(".bad.chip", "app-999")
 	tab.Survey("thousand")
 	tab.Press(`nav a[href="#/services"]`)
 	tab.Await("tbody tr:first-child", "app-999")
 	tab.Await("main", "800 more")
-	tab.Do(chromedp.KeyEvent("/app-99"))
+	tab.Eval(`dispatchEvent(new KeyboardEvent("keydown", {key: "/"}))`)
+	tab.Do(chromedp.KeyEvent("app-99"))
 	tab.Await("tbody tr:last-child", "app-998")
 	tab.Survey("filtered")
 }

@@ -25,7 +25,7 @@ export function charts(samples) {
       h("div.row.quiet.small", h("span", "Last 30 minutes"), h("span", most > 0 && top(most))));
   };
   return h("div.pair",
-    chart("Requests", `${sum((s) => s.requests).toLocaleString()} requests, ${sum((s) => s.errors).toLocaleString()} errors`,
+    chart("Requests", `${sum((s) => s.requests).toLocaleString()} in all, ${sum((s) => s.errors).toLocaleString()} failed`,
       (most) => `peak ${most / sampleSeconds} a second`, [["all", (s) => s.requests], ["bad", (s) => s.errors]]),
     chart("Latency", percentile(latency, 1) ? `half within ${percentile(latency, 0.5)} ms, 95% within ${percentile(latency, 0.95)} ms` : "no requests",
       (most) => `peak ${most} ms`, [["faint", (s) => percentile(s.latency, 0.95)], ["all", (s) => percentile(s.latency, 0.5)]]));

@@ -1,17 +1,19 @@
 // The first page: edges on the left, workers on the right, and the paths between them.
 
 import { h, patch } from "./dom.js";
-import { badge, empty, linkTo, matches, rest, section, serviceTone, stateOf, timeline, toneOf, urgency, when, worstFirst } from "./parts.js";
+import { badge, empty, linkTo, matches, plural, rest, section, serviceTone, stateOf, timeline, toneOf, urgency, when, worstFirst } from "./parts.js";
 
 /** @import {Child} from "./dom.js" */
 /** @import {Fleet, FleetEvent, FleetNode, Path, Service, Usage} from "./types.js" */
 
-const mostNodes = 24, mostChips = 30, mostAlerts = 10, mostEvents = 8;
+const mostNodes = 24, mostChips = 15, mostAlerts = 10, mostEvents = 8;
 
 /** @param {Fleet} fleet @param {FleetEvent[]} events @param {string} filter @returns {Child[]} */
 export function mapPage(fleet, events, filter) {
   const alerts = fleet.alerts.slice(0, mostAlerts).map((a) => h("p.card.bad.row", badge(a.name, "bad"), h("span", a.message), when(a.since)));
-  return [tiles(fleet), h("div.stack", alerts, map(fleet, filter)), section("Latest events", timeline(events.slice(-mostEvents)))];
+  const ailing = fleet.services.filter((s) => urgency(serviceTone(s)) < urgency("good")), crowded = fleet.services.length > mostChips;
+  const trouble = [...alerts, ...(crowded && ailing.length > 0 ? [h("div.card.stack", chips(ailing))] : [])];
+  return [tiles(fleet), h("div.stack.roomy", trouble.length > 0 && section("Needs attention", trouble), map(fleet, filter)), section("Latest events", timeline(events.slice(-mostEvents)))];
 }
 
 /** @param {Fleet} fleet @returns {Element} */
@@ -20,10 +22,10 @@ function tiles({ nodes, services, alerts }) {
   const share = (value, all, label) => h("p.card", h(value < all ? "strong.bad" : "strong", value < all ? `${value.toLocaleString()} of ${all.toLocaleString()}` : value.toLocaleString()), h("span.quiet", label));
   const wanted = services.filter((s) => s.wanted === "running"), names = services.reduce((n, s) => n + (s.hostnames?.length ?? 0), 0);
   return h("div.tiles",
-    share(wanted.filter((s) => s.observed === "running").length, wanted.length, "services running"),
-    share(nodes.filter((n) => n.status === "healthy").length, nodes.length, "nodes healthy"),
-    share(names, names, "public names"),
-    h("p.card", h(alerts.length ? "strong.bad" : "strong", alerts.length), h("span.quiet", "alerts firing")));
+    share(wanted.filter((s) => s.observed === "running").length, wanted.length, `${plural(wanted.length, "service")} running`),
+    share(nodes.filter((n) => n.status === "healthy").length, nodes.length, `${plural(nodes.length, "node")} healthy`),
+    share(names, names, plural(names, "public name")),
+    h("p.card", h(alerts.length ? "strong.bad" : "strong", alerts.length), h("span.quiet", `${plural(alerts.length, "alert")} firing`)));
 }
 
 /** @param {Fleet} fleet @param {string} filter @returns {Element} */
@@ -47,16 +49,19 @@ function map(fleet, filter) {
 
 /** @param {FleetNode} node @param {Service[]} services @param {Path[]} paths @returns {Element} */
 function card(node, services, paths) {
-  const chips = worstFirst(services).slice(0, mostChips).map((s) =>
-    h("li", h(`a.chip.${serviceTone(s)}`, { href: linkTo(s.name) }, s.name, s.observed !== "running" && h("span.quiet", ` ${stateOf(s)}`))));
   const reached = paths.filter((p) => p.edge !== p.to).map((p) => `${p.edge}: ${p.kind || "no path"}`).join(", ");
   return h(`article.card.stack.${toneOf(node.status)}`, { "data-node": node.name },
     h("div.row", h("h3", node.name), h("span.quiet.small", node.address || "no address", node.cordoned && ", cordoned"), badge(node.status)),
     node.reason && h("p.quiet.small", node.reason),
     node.usage && node.status !== "unhealthy" && gauges(node.usage),
-    chips.length > 0 && h("ul.chips", chips),
-    rest(mostChips, services.length),
+    services.length > 0 && chips(services),
     reached && h("p.quiet.small", `From ${reached}`));
+}
+
+/** @param {Service[]} services @returns {Child[]} */
+function chips(services) {
+  return [h("ul.chips", worstFirst(services).slice(0, mostChips).map((s) =>
+    h("li", h(`a.chip.${serviceTone(s)}`, { href: linkTo(s.name) }, s.name, s.observed !== "running" && h("span.quiet", ` ${stateOf(s)}`))))), rest(mostChips, services.length)];
 }
 
 /** @param {Usage} u @returns {Element} */
@@ -82,10 +87,11 @@ export function drawWires(fleet) {
     const from = boxes.get(p.edge), to = boxes.get(p.to), nth = arrivals.get(p.to) ?? 0;
     if (!from || !to || to.left <= from.right) return [];
     arrivals.set(p.to, nth + 1);
-    const x1 = from.right - origin.left, y1 = from.top + from.height / 2 - origin.top, x2 = to.left - origin.left, bend = (x1 + x2) / 2 - 20;
+    const x1 = from.right - origin.left, y1 = from.top + from.height / 2 - origin.top, x2 = to.left - origin.left, bend = x1 + 36;
     const y2 = to.top + Math.min(to.height / 2 + 20 * nth, to.height - 8) - origin.top, tone = !p.kind ? "bad" : down.has(p.to) ? "warn" : "good";
+    const turn = Math.max(-12, Math.min(12, (y2 - y1) / 2));
     return [
-      h(`path.${tone}.${p.kind === "direct" ? "direct" : "tunnel"}`, { d: `M${x1} ${y1}C${bend} ${y1} ${x1} ${y2} ${bend + 10} ${y2}H${x2}` }),
+      h(`path.${tone}.${p.kind === "direct" ? "direct" : "tunnel"}`, { d: `M${x1} ${y1}H${bend - 12}q12 0 12 ${turn}V${y2 - turn}q0 ${turn} 12 ${turn}H${x2}` }),
       h("text", { x: x2 - 8, y: y2 - 6 }, p.kind || "no path"),
     ];
   }));

@@ -26,6 +26,9 @@ export const urgency = (tone) => ["bad", "warn", "good", "idle"].indexOf(tone);
 /** @param {Service[]} services @returns {Service[]} */
 export const worstFirst = (services) => services.toSorted((a, b) => urgency(serviceTone(a)) - urgency(serviceTone(b)));
 
+/** @param {number} n @param {string} noun @returns {string} */
+export const plural = (n, noun) => (n === 1 ? noun : `${noun}s`);
+
 /** @param {string} name @returns {string} */
 export const linkTo = (name) => `#/services/${encodeURIComponent(name)}`;
 
@@ -57,5 +60,5 @@ export function table(header, rows) {
 export function timeline(events) {
   if (events.length === 0) return empty("No events.");
   return h("ul.card.timeline", events.toReversed().map((e) =>
-    h("li", when(e.time), badge(e.kind, toneOf(e.severity)), h("span", e.message, " ", h("span.quiet", e.actor || e.source)))));
+    h("li", when(e.time), badge(e.kind, toneOf(e.severity)), h("span", e.message), h("span.quiet", e.actor || e.source))));
 }

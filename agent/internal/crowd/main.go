@@ -1,0 +1,45 @@
+// Command crowd runs many agents in one process, for benchmarks. Each joins with a
+// line of its standard input, and is a real agent but for its instances, which are in memory.
+//
+//	crowd DIR IP
+package main
+
+import (
+	"bufio"
+	"context"
+	"fmt"
+	"log"
+	"log/slog"
+	"net"
+	"os"
+	"path/filepath"
+	"runtime/debug"
+	"strconv"
+
+	"github.com/metacircular/mcp/agent"
+	"github.com/metacircular/mcp/bus"
+)
+
+const firstPort = 10000
+
+func main() {
+	dir, ip := os.Args[1], os.Args[2]
+	debug.SetGCPercent(300) // else their shared heap costs more than they do
+	port := firstPort
+	for lines := bufio.NewScanner(os.Stdin); lines.Scan(); port++ {
+		token, err := bus.ParseToken(lines.Text())
+		if err != nil {
+			log.Fatal(err)
+		}
+		address := net.JoinHostPort(ip, strconv.Itoa(port))
+		cfg := agent.Config{Dir: filepath.Join(dir, token.Node), Masters: token.Leaves, Addresses: []string{address}, Listen: address, Bind: ip,
+			Runtime: agent.Runtime{Kind: "process"}, Processes: new(memory), PortMap: map[int]int{0: 0}, MaxConnections: 1024, Version: "crowd",
+			Log: slog.New(slog.NewTextHandler(os.Stderr, &slog.HandlerOptions{Level: slog.LevelWarn}))}
+		if _, err := agent.Join(context.Background(), cfg.Dir, token); err != nil {
+			log.Fatal(err)
+		}
+		go func() { log.Fatal(agent.Run(context.Background(), cfg)) }()
+		fmt.Println("joined", token.Node)
+	}
+	select {}
+}

@@ -1,0 +1,188 @@
+package bench
+
+import (
+	"cmp"
+	"fmt"
+	"math/rand/v2"
+	"net/http"
+	"strconv"
+	"sync"
+	"time"
+
+	"github.com/moby/moby/api/types/container"
+	"github.com/moby/moby/api/types/network"
+	"github.com/moby/moby/client"
+
+	"github.com/metacircular/mcp/contrib/lab"
+	"github.com/metacircular/mcp/subjects"
+)
+
+// A duel is Swarm and mcp on the same three Docker engines. The first has the manager, the master and the edge.
+type duel struct {
+	run
+	*lab.Cluster
+	manager *lab.Engine
+	workers [2]*lab.Node
+	engines [2]*lab.Engine
+	public  *lab.Browser
+	plain   *http.Client
+	image   string
+}
+
+func againstSwarm(r run) {
+	d := newDuel(r)
+	var bare, swarm, mcp, swarmKill, mcpKill series
+	interleave(size(r, 15, 1),
+		func(i int) { bare = append(bare, d.bare(8000+i)) },
+		func(i int) {
+			name, probe := fmt.Sprint("s", i), d.onWorker(0, 8100+i)
+			swarm = append(swarm, d.untilServed(probe, "", func() { d.createService(name, 8100+i) }))
+			swarmKill = append(swarmKill, d.kill(name+".*", probe))
+			d.manager.Must("service", "rm", name)
+			lab.Await(r, func() error { return lab.Same("what is left", d.engines[0].Containers(name+".*"), "[]") })
+		},
+		func(i int) {
+			name := fmt.Sprint("m", i)
+			mcp = append(mcp, d.untilServed(d.onEdge(name), "", func() { d.deploy(name) }))
+			mcpKill = append(mcpKill, d.kill(name+"-*", d.onEdge(name)))
+			d.Must("undeploy", name)
+		})
+	r.report("create and start to 200: the engine", "ms", bare)
+	r.report("deploy to 200: Swarm", "ms", swarm, "the engine", bare)
+	r.report("deploy to 200: mcp", "ms", mcp, "the engine", bare, "Swarm", swarm)
+	r.report("kill -9 to 200: Swarm", "ms", swarmKill)
+	r.report("kill -9 to 200: mcp", "ms", mcpKill, "Swarm", swarmKill)
+
+	d.createService("lost", 8200)
+	d.deploy("lost")
+	d.Must("node", "uncordon", d.workers[1].Name)
+	d.manager.Must("node", "update", "--availability", "active", d.workers[1].Name)
+	swarm, mcp = nil, nil
+	for i := range size(r, 5, 1) {
+		s, m := d.loseNode(i % 2)
+		swarm, mcp = append(swarm, s/1000), append(mcp, m/1000)
+	}
+	r.report("node killed to 200: Swarm", "s", swarm)
+	r.report("node killed to 200: mcp", "s", mcp, "Swarm", swarm)
+}
+
+func newDuel(r run) *duel {
+	l := lab.New(r)
+	front := l.Machine("front")
+	d := &duel{run: r, Cluster: l.Cluster(front), manager: front.Engine(lab.Docker), image: l.Push("app:v1", "one"),
+		plain: &http.Client{Timeout: time.Second, Transport: &http.Transport{DialContext: l.Outside.Dial, DisableKeepAlives: true}}}
+	d.public = d.Browser(d.Join(front, lab.NodeOptions{Role: subjects.RoleEdge}))
+	d.public.Timeout = time.Second
+	d.manager.Must("swarm", "init", "--advertise-addr", front.IP, "--availability", "drain")
+	for i, name := range []string{"one", "two"} {
+		m := l.Machine(name)
+		d.engines[i] = m.Engine(lab.Docker)
+		d.engines[i].Must("pull", d.image)
+		d.engines[i].Must("swarm", "join", "--token", d.manager.Must("swarm", "join-token", "-q", "worker"), front.Addr(2377))
+		d.workers[i] = d.Join(m, lab.NodeOptions{Engine: d.engines[i]})
+		quickenARP(m)
+	}
+	d.Must("node", "cordon", "two")
+	d.manager.Must("node", "update", "--availability", "pause", "two")
+	return d
+}
+
+// quickenARP spares Swarm the second that a request would lose if it came before its container's link is up.
+func quickenARP(m *lab.Machine) {
+	m.Must("sh", "-c", "echo 20 >/proc/sys/net/ipv4/neigh/docker0/retrans_time_ms")
+}
+
+func (d *duel) deploy(name string) {
+	d.Deploy(fmt.Sprintf("name = %q\n[[components]]\nname = \"web\"\nimage = %q\n[[components.routes]]\nhostname = \"%[1]s.example.com\"\npublic = true", name, d.image)).OK()
+}
+
+// createService publishes in host mode, which needs no IPVS and has no proxy in its way.
+func (d *duel) createService(name string, port int) {
+	d.manager.Must("service", "create", "--quiet", "--detach", "--no-resolve-image", "--name", name, "--endpoint-mode", "dnsrr", "--restart-delay", "0s",
+		"--env", "PORT=80", "--publish", fmt.Sprintf("mode=host,published=%d,target=80", port), d.image)
+}
+
+// A probe returns which run of the app answers.
+type probe func() (string, error)
+
+func (d *duel) onEdge(name string) probe {
+	return func() (string, error) { return d.public.Fetch("https://" + name + ".example.com/run") }
+}
+
+func (d *duel) onWorker(i, port int) probe {
+	return func() (string, error) {
+		return lab.Body(d.plain.Get("http://" + d.workers[i].Machine.Addr(port) + "/run"))
+	}
+}
+
+// untilServed returns the milliseconds from the start of do until another run than old answers.
+func (d *duel) untilServed(p probe, old string, do func()) float64 {
+	var doing sync.WaitGroup
+	defer doing.Wait()
+	return millis(func() {
+		doing.Go(do)
+		for deadline := time.Now().Add(lab.Patience); ; time.Sleep(5 * time.Millisecond) {
+			if run, err := p(); err == nil && run != old {
+				return
+			} else if time.Now().After(deadline) {
+				d.Errorf("nothing answered: %v", err)
+				return
+			}
+		}
+	})
+}
+
+// bare uses the engine's API and its default network, with no command line.
+func (d *duel) bare(port int) float64 {
+	api, err := client.New(client.WithHost(d.engines[0].Socket))
+	lab.Check(d, err)
+	defer api.Close()
+	defer d.engines[0].Must("rm", "--force", "bare")
+	inner := network.MustParsePort("80/tcp")
+	return d.untilServed(d.onWorker(0, port), "", func() {
+		_, err := api.ContainerCreate(d.Context(), client.ContainerCreateOptions{Name: "bare",
+			Config:     &container.Config{Image: d.image, Env: []string{"PORT=80"}, ExposedPorts: network.PortSet{inner: {}}},
+			HostConfig: &container.HostConfig{PortBindings: network.PortMap{inner: {{HostPort: strconv.Itoa(port)}}}}})
+		lab.Check(d, err)
+		_, err = api.ContainerStart(d.Context(), "bare", client.ContainerStartOptions{})
+		lab.Check(d, err)
+	})
+}
+
+func (d *duel) kill(pattern string, p probe) float64 {
+	time.Sleep(300 * time.Millisecond) // for the deploy's last work
+	pid := d.engines[0].Must("inspect", "--format", "{{.State.Pid}}", d.engines[0].Containers(pattern)[0])
+	old, err := p()
+	lab.Check(d, err)
+	return d.untilServed(p, old, func() { d.workers[0].Machine.Must("sh", "-c", "kill -9 "+pid) })
+}
+
+// loseNode cuts off and kills the worker that has the service of both, and afterwards brings it back.
+func (d *duel) loseNode(i int) (swarm, mcp float64) {
+	m := d.workers[i].Machine
+	d.untilServed(d.onWorker(i, 8200), "", func() {})
+	old, err := d.onEdge("lost")()
+	lab.Check(d, err)
+	slowly := func(p probe) probe { // or the probes would take a core
+		return func() (string, error) { time.Sleep(20 * time.Millisecond); return p() }
+	}
+	d.public.Timeout = 200 * time.Millisecond
+	time.Sleep(rand.N(size(d.run, 5*time.Second, 1))) // to any point between heartbeats
+	m.Sever()
+	var waiting sync.WaitGroup
+	waiting.Go(func() { swarm = d.untilServed(slowly(d.onWorker(1-i, 8200)), "", func() {}) })
+	mcp = d.untilServed(slowly(d.onEdge("lost")), old, m.PowerCut)
+	waiting.Wait()
+	d.public.Timeout = time.Second
+
+	m.Heal()
+	m.Boot()
+	d.engines[i].Start()
+	d.workers[i].Start()
+	quickenARP(m)
+	d.AwaitNode(m.Name, subjects.NodeHealthy)
+	lab.Await(d, func() error {
+		return cmp.Or(lab.Same("Swarm's nodes", d.manager.Must("node", "ls", "--format", "{{.Status}}"), "Ready\nReady\nReady"), lab.Same("what is left", d.engines[i].Containers("lost-*"), "[]"))
+	})
+	return swarm, mcp
+}
