@@ -22,6 +22,12 @@ type syncer struct {
 	fleet string // the version on disk
 }
 
+func (s *syncer) stored() string {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.fleet
+}
+
 func (a *agent) heads() []subjects.Head {
 	heads := a.routes.Heads()
 	for _, o := range a.services.List() {
@@ -82,6 +88,7 @@ func (a *agent) applyFleet(items []subjects.SyncItem) error {
 	}
 	a.network.SetFleet(*fleet) // even if the disk is full, a removed node is cut off
 	if err := disk.WriteJSON(filepath.Join(a.cfg.Dir, fleetFile), fleet); err != nil {
+		a.syncer.fleet = ""
 		return err
 	}
 	a.syncer.fleet = fleet.Version

@@ -1,6 +1,7 @@
 package bus
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -38,15 +39,24 @@ func RequestAll[T any](ctx context.Context, nc *nats.Conn, call subjects.Call[su
 // one key keep their order and share a page. A list that changes between pages
 // thus repeats nothing and skips nothing that was there throughout.
 func PageOf[T any](items []T, key func(T) string, req subjects.PageRequest) subjects.Page[T] {
-	items = slices.DeleteFunc(items, func(item T) bool { return req.After != "" && key(item) <= req.After })
-	slices.SortStableFunc(items, func(a, b T) int { return strings.Compare(key(a), key(b)) })
-	n := Fit(items)
-	for n < len(items) && key(items[n]) == key(items[n-1]) {
+	keys, order := make([]string, len(items)), make([]int, 0, len(items))
+	for i, item := range items {
+		if keys[i] = key(item); req.After == "" || keys[i] > req.After {
+			order = append(order, i)
+		}
+	}
+	slices.SortFunc(order, func(a, b int) int { return cmp.Or(strings.Compare(keys[a], keys[b]), a-b) })
+	sorted := make([]T, len(order))
+	for i, from := range order {
+		sorted[i] = items[from]
+	}
+	n := Fit(sorted)
+	for n < len(sorted) && keys[order[n]] == keys[order[n-1]] {
 		n++
 	}
-	page := subjects.Page[T]{Items: append([]T{}, items[:n]...)}
-	if n < len(items) {
-		page.Next = key(items[n-1])
+	page := subjects.Page[T]{Items: sorted[:n]}
+	if n < len(sorted) {
+		page.Next = keys[order[n-1]]
 	}
 	return page
 }

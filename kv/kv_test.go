@@ -73,3 +73,15 @@ func TestLostBucketIsNotMadeAgain(t *testing.T) {
 		t.Errorf("got %v", err)
 	}
 }
+
+func TestIndexFollowsItsTable(t *testing.T) {
+	table := must(Load[string](t.Context(), must(Open(t.Context(), connect(t), Options{})), "words", ">"))
+	err := errors.Join(table.Put("b", "red red"), table.Put("c", "red blue"))
+	byWord := table.Index(strings.Fields)
+	if err := errors.Join(err, table.Put("a", "blue"), table.Put("b", "blue green"), table.Put("d", "green"), table.Delete("d")); err != nil {
+		t.Fatal(err)
+	}
+	if got := fmt.Sprintf("%q %q %q", byWord.Get("red"), byWord.Get("green"), byWord.Get("blue")); got != `["red blue"] ["blue green"] ["blue" "blue green" "red blue"]` {
+		t.Errorf("got %s", got)
+	}
+}

@@ -5,7 +5,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"maps"
 	"slices"
 	"sync"
 )
@@ -17,8 +16,10 @@ type Table[T any] struct {
 
 	writing sync.Mutex // held through a write, so that readers never wait for the disk
 
-	mu   sync.RWMutex
-	rows map[string]T
+	mu      sync.RWMutex
+	rows    map[string]T
+	keys    []string // sorted
+	indexes []*Index[T]
 }
 
 // Load takes a bucket over, and reads its keys that match a NATS filter, such as ">" for all.
@@ -44,8 +45,12 @@ func (t *Table[T]) Get(key string) (T, bool) {
 func (t *Table[T]) All() []T {
 	t.mu.RLock()
 	defer t.mu.RUnlock()
-	all := make([]T, 0, len(t.rows))
-	for _, key := range slices.Sorted(maps.Keys(t.rows)) {
+	return t.values(t.keys)
+}
+
+func (t *Table[T]) values(keys []string) []T {
+	all := make([]T, 0, len(keys))
+	for _, key := range keys {
 		all = append(all, t.rows[key])
 	}
 	return all
@@ -99,7 +104,16 @@ func (t *Table[T]) remember(key string, data []byte) error {
 	}
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if t.rows[key] = value; len(data) == 0 {
+	old, had := t.rows[key]
+	for _, x := range t.indexes {
+		if had {
+			x.mark(key, old, false)
+		}
+		if len(data) > 0 {
+			x.mark(key, value, true)
+		}
+	}
+	if t.rows[key], t.keys = value, withKey(t.keys, key, len(data) > 0); len(data) == 0 {
 		delete(t.rows, key)
 	}
 	return nil

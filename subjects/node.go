@@ -119,6 +119,8 @@ type Registration struct {
 	Exec bool `json:"exec,omitempty"`
 	// Via is the master's address that the agent is using.
 	Via string `json:"via,omitempty"`
+	// Fleet is the version of the Fleet that it has.
+	Fleet string `json:"fleet,omitempty"`
 	// PublicIPs are those that an edge states, for checking DNS.
 	PublicIPs []netip.Addr `json:"public_ips,omitempty"`
 	// Tunnel has the addresses at which an edge takes tunnels. TunnelPort is their port, if they are only its own guess.

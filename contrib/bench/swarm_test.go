@@ -2,8 +2,10 @@ package bench
 
 import (
 	"cmp"
+	"context"
 	"fmt"
 	"math/rand/v2"
+	"net"
 	"net/http"
 	"strconv"
 	"sync"
@@ -69,8 +71,14 @@ func againstSwarm(r run) {
 func newDuel(r run) *duel {
 	l := lab.New(r)
 	front := l.Machine("front")
+	// A packet that comes while a container's network is half made is dropped, and TCP would wait a second to repeat it.
+	impatient := func(ctx context.Context, network, address string) (net.Conn, error) {
+		ctx, cancel := context.WithTimeout(ctx, 20*time.Millisecond)
+		defer cancel()
+		return l.Outside.Dial(ctx, network, address)
+	}
 	d := &duel{run: r, Cluster: l.Cluster(front), manager: front.Engine(lab.Docker), image: l.Push("app:v1", "one"),
-		plain: &http.Client{Timeout: time.Second, Transport: &http.Transport{DialContext: l.Outside.Dial, DisableKeepAlives: true}}}
+		plain: &http.Client{Timeout: time.Second, Transport: &http.Transport{DialContext: impatient, DisableKeepAlives: true}}}
 	d.public = d.Browser(d.Join(front, lab.NodeOptions{Role: subjects.RoleEdge}))
 	d.public.Timeout = time.Second
 	d.manager.Must("swarm", "init", "--advertise-addr", front.IP, "--availability", "drain")
@@ -115,6 +123,11 @@ func (d *duel) onWorker(i, port int) probe {
 	}
 }
 
+func (d *duel) current(p probe) (run string) {
+	lab.Await(d, func() (err error) { run, err = p(); return err })
+	return run
+}
+
 // untilServed returns the milliseconds from the start of do until another run than old answers.
 func (d *duel) untilServed(p probe, old string, do func()) float64 {
 	var doing sync.WaitGroup
@@ -152,17 +165,15 @@ func (d *duel) bare(port int) float64 {
 func (d *duel) kill(pattern string, p probe) float64 {
 	time.Sleep(300 * time.Millisecond) // for the deploy's last work
 	pid := d.engines[0].Must("inspect", "--format", "{{.State.Pid}}", d.engines[0].Containers(pattern)[0])
-	old, err := p()
-	lab.Check(d, err)
+	old := d.current(p)
 	return d.untilServed(p, old, func() { d.workers[0].Machine.Must("sh", "-c", "kill -9 "+pid) })
 }
 
 // loseNode cuts off and kills the worker that has the service of both, and afterwards brings it back.
 func (d *duel) loseNode(i int) (swarm, mcp float64) {
 	m := d.workers[i].Machine
-	d.untilServed(d.onWorker(i, 8200), "", func() {})
-	old, err := d.onEdge("lost")()
-	lab.Check(d, err)
+	d.current(d.onWorker(i, 8200))
+	old := d.current(d.onEdge("lost"))
 	slowly := func(p probe) probe { // or the probes would take a core
 		return func() (string, error) { time.Sleep(20 * time.Millisecond); return p() }
 	}

@@ -31,6 +31,16 @@ func Write(path string, data []byte) error {
 	return errors.Join(d.Sync(), d.Close())
 }
 
+// Append adds to a file that Write has made. A power cut may leave only the start of what it adds.
+func Append(path string, data []byte) error {
+	file, err := os.OpenFile(path, os.O_WRONLY|os.O_APPEND, 0)
+	if err != nil {
+		return err
+	}
+	_, err = file.Write(data)
+	return errors.Join(err, file.Sync(), file.Close())
+}
+
 // WriteJSON replaces a file with a value.
 func WriteJSON(path string, v any) error {
 	data, err := json.MarshalIndent(v, "", "  ")

@@ -8,6 +8,7 @@ import (
 	"crypto/x509"
 	"errors"
 	"io/fs"
+	"iter"
 	"maps"
 	"net/netip"
 	"os"
@@ -19,7 +20,6 @@ import (
 
 	"github.com/metacircular/mcp/agent/internal/disk"
 	"github.com/metacircular/mcp/subjects"
-	"github.com/metacircular/mcp/subjects/spec"
 )
 
 // Config is what the book needs of the node.
@@ -32,8 +32,8 @@ type Config struct {
 	// then call its own proxy, at Bind or else at their gateway, and that calls the others.
 	Relay bool
 	Bind  netip.Addr
-	// Changed is given the records whenever they are new.
-	Changed func([]subjects.Record)
+	// Changed is given the records whenever they are new, and told whether those of nodes may be.
+	Changed func(records iter.Seq[subjects.Record], ofNodes bool)
 }
 
 // A Book is a node's copy of the zone.
@@ -46,23 +46,16 @@ type Book struct {
 	version atomic.Value // the zone's, once all is written
 }
 
-type zone struct {
-	Version string                     `json:"version"`
-	Records map[string]subjects.Record `json:"records"`
-}
-
-func (b *Book) zoneFile() string { return filepath.Join(b.cfg.Dir, "zone.json") }
-
 // Load reads the book. After an error it is empty, until the master fills it.
 func Load(cfg Config) (*Book, error) {
-	b := &Book{cfg: cfg}
-	if err := disk.ReadJSON(b.zoneFile(), &b.zone); errors.Is(err, fs.ErrNotExist) {
+	b := &Book{cfg: cfg, zone: zone{dir: cfg.Dir}}
+	if err := b.zone.load(); errors.Is(err, fs.ErrNotExist) {
 		return b, nil
 	} else if err != nil {
-		b.zone = zone{}
+		b.zone = zone{dir: cfg.Dir}
 		return b, err
 	}
-	return b, b.apply()
+	return b, b.apply(true)
 }
 
 // Version identifies the copy.
@@ -84,23 +77,18 @@ func (b *Book) Sync(_ context.Context, page subjects.NamesPage) (none subjects.E
 	if b.pages = append(b.pages, page); page.Page < page.Pages {
 		return none, nil
 	}
-	if b.zone.Version = page.Version; page.From == "" {
-		b.zone.Records = map[string]subjects.Record{}
-	}
-	for _, page := range b.pages {
-		for _, r := range page.Records {
-			if b.zone.Records[r.Name] = r; len(r.Nodes) == 0 || spec.CheckHostname(r.Name) != nil {
-				delete(b.zone.Records, r.Name)
-			}
-		}
+	page.Records = nil
+	for _, part := range b.pages {
+		page.Records = append(page.Records, part.Records...)
 	}
 	b.pages = nil
-	return none, errors.Join(b.apply(), disk.WriteJSON(b.zoneFile(), b.zone))
+	ofNodes := page.From == "" || slices.ContainsFunc(page.Records, func(r subjects.Record) bool { return r.Service == "" })
+	b.zone.change(page)
+	return none, errors.Join(b.apply(ofNodes), b.zone.save(page))
 }
 
-func (b *Book) apply() error {
-	b.version.Store("")
-	b.cfg.Changed(slices.Collect(maps.Values(b.zone.Records)))
+func (b *Book) apply(ofNodes bool) error {
+	b.cfg.Changed(maps.Values(b.zone.Records), ofNodes)
 	bases, err := filepath.Glob(filepath.Join(escape(b.cfg.Dir), "*", "*.json"))
 	for _, path := range bases {
 		var h hosts
@@ -110,7 +98,9 @@ func (b *Book) apply() error {
 			err = errors.Join(err, b.write(strings.TrimSuffix(path, ".json"), h))
 		}
 	}
-	if err == nil {
+	if err != nil {
+		b.version.Store("")
+	} else {
 		b.version.Store(b.zone.Version)
 	}
 	return err

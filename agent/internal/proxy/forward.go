@@ -63,9 +63,16 @@ func (p *Proxy) roundTrip(r *http.Request) (res *http.Response, err error) {
 	}
 	// One repeat covers a node that fails, and keeps a request that crashes the app from visiting every replica.
 	mayRepeat := x.body.replayable() && (r.Method == http.MethodGet || r.Method == http.MethodHead || r.Method == http.MethodOptions)
+	var attempt *http.Request
 	err = p.balance(r.Context(), x.entry, func(w way) (again bool, err error) {
-		attempt := r.Clone(r.Context()) // a transport may still be reading the last one
-		attempt.Trailer = r.Trailer
+		if attempt == nil {
+			attempt = r
+		} else { // a transport may still be reading the last one
+			attempt = r.Clone(r.Context())
+			attempt.Trailer = r.Trailer
+			delete(attempt.Header, headerRoute)
+			delete(attempt.Header, headerHurry)
+		}
 		if w.link == nil {
 			res, err = p.toApp(attempt, x, edgeKey(x.entry.name), !w.last)
 		} else {

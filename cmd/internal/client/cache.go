@@ -42,6 +42,10 @@ func loadCache(p *config.Profile) (c cache) {
 
 func (c cache) save() {
 	if c.path != "" && os.MkdirAll(filepath.Dir(c.path), 0o700) == nil {
+		c.Nodes = slices.Clone(c.Nodes)
+		for i, n := range c.Nodes { // every command reads this file
+			c.Nodes[i] = subjects.Node{Name: n.Name, Role: n.Role, Address: n.Address, Addresses: n.Addresses, Arch: n.Arch}
+		}
 		data, _ := json.Marshal(c)
 		_ = renameio.WriteFile(c.path, data, 0o600)
 	}

@@ -22,6 +22,9 @@ import (
 // startGrace is how long after a start requests wait for nodes to reconnect.
 const startGrace = 4 * time.Second
 
+// linkTime is well above what one node's return costs a master.
+const linkTime = 30 * time.Millisecond
+
 // Config is the fleet's part of the master's configuration.
 type Config struct {
 	// JoinAddresses and Leaves go into join tokens.
@@ -45,12 +48,13 @@ type Known struct {
 
 // A Fleet is the nodes of one cluster.
 type Fleet struct {
-	cfg     Config
-	state   *state.State
-	hub     *bus.Hub
-	ca      *ca.CA
-	log     *slog.Logger
-	started time.Time
+	cfg   Config
+	state *state.State
+	hub   *bus.Hub
+	ca    *ca.CA
+	log   *slog.Logger
+	// By returned, every node has had time to link since the start.
+	started, returned time.Time
 
 	ctx        context.Context
 	stop       context.CancelFunc
@@ -76,6 +80,7 @@ func Start(cfg Config, st *state.State, hub *bus.Hub, authority *ca.CA, log *slo
 		return nil, err
 	}
 	f.started = time.Now()
+	f.returned = f.started.Add(time.Duration(len(st.Nodes.All())) * linkTime)
 	f.UpdateRoster()
 	for _, n := range st.Nodes.All() {
 		if n.Registration != nil {

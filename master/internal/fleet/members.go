@@ -5,6 +5,7 @@ import (
 	"context"
 	"crypto/x509"
 	"fmt"
+	"reflect"
 	"slices"
 	"strings"
 	"time"
@@ -153,7 +154,8 @@ func (f *Fleet) Register(ctx context.Context, reg subjects.Registration) (none s
 	f.members.Lock()
 	defer f.members.Unlock()
 	name := bus.Caller(ctx)
-	if node, _ := f.state.Nodes.Get(name); node.Account == "" {
+	node, _ := f.state.Nodes.Get(name)
+	if node.Account == "" {
 		return none, subjects.Errorf(subjects.CodeDenied, "the master has no record of node %s", name)
 	}
 	if max(len(reg.Addresses), len(reg.Tunnel), len(reg.PublicIPs)) > maxAddresses {
@@ -167,12 +169,17 @@ func (f *Fleet) Register(ctx context.Context, reg subjects.Registration) (none s
 	if len(reg.Addresses) > 0 {
 		reg.Addresses = bus.Addresses("", append(reg.Addresses, f.known(name).Addresses...)...)
 	}
-	if err := f.state.Nodes.Update(name, func(n *state.Node) error { n.Registration = &reg; return nil }); err != nil {
-		return none, err
+	has := reg.Fleet
+	if reg.Fleet = ""; !reflect.DeepEqual(node.Registration, &reg) {
+		if err := f.state.Nodes.Update(name, func(n *state.Node) error { n.Registration = &reg; return nil }); err != nil {
+			return none, err
+		}
+		f.updateRoster(node.Edge)
 	}
-	f.UpdateRoster()
 	f.watch(name)
-	f.Resync(name)
+	w := f.watcher(name)
+	w.roster.Store(has)
+	w.needSync()
 	return none, nil
 }
 

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"math/rand/v2"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -49,7 +50,9 @@ type watcher struct {
 	wake   chan struct{}
 	cancel context.CancelFunc
 	done   chan struct{}
-	stale  atomic.Bool // a sync is due
+	stale  atomic.Bool  // a sync is due
+	behind atomic.Bool  // one will be, for the roster's sake
+	roster atomic.Value // the version that the node has
 
 	talking  sync.Mutex // held through a sync or refresh, so that reports apply in order
 	observed string     // the heartbeat's Observed when Services was read
@@ -123,13 +126,13 @@ func (f *Fleet) heard(w *watcher, beat subjects.Heartbeat) {
 
 // look acts on each heartbeat of a node, and on their absence.
 func (f *Fleet) look(ctx context.Context, w *watcher) {
-	synced := time.Now()
+	synced := time.Now().Add(-rand.N(syncInterval / 2)) // so that they do not all fall due together
 	for {
 		select {
 		case <-ctx.Done():
 			return
 		case <-w.wake:
-		case <-time.After(w.untilProbe()):
+		case <-time.After(max(w.untilProbe(), f.stillReturning(w))):
 		}
 		if time.Since(synced) > syncInterval {
 			synced = time.Now()
@@ -204,6 +207,14 @@ func (f *Fleet) setStatus(ctx context.Context, w *watcher, status, reason string
 		e.Kind, e.Severity, e.Message = subjects.EventNodeDown, subjects.SeverityError, e.Message+": "+reason
 	}
 	f.state.Emit(e)
+}
+
+// stillReturning is the further time that a node has after a master's start, when all of them link at once.
+func (f *Fleet) stillReturning(w *watcher) time.Duration {
+	if !w.snapshot().Heard.IsZero() {
+		return 0
+	}
+	return time.Until(f.returned)
 }
 
 func (w *watcher) untilProbe() time.Duration {

@@ -6,8 +6,10 @@ import (
 	"encoding/hex"
 	"encoding/json"
 	"fmt"
+	"math/rand/v2"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/metacircular/mcp/bus"
 	"github.com/metacircular/mcp/master/internal/state"
@@ -15,7 +17,12 @@ import (
 )
 
 // UpdateRoster derives what nodes know of each other, and has it sent to those that lack it.
-func (f *Fleet) UpdateRoster() {
+func (f *Fleet) UpdateRoster() { f.updateRoster(true) }
+
+// rosterPace is the time for each node, beyond a small fleet's, over which news of a worker is spread to the other workers.
+const rosterPace, smallFleet = 100 * time.Millisecond, 16
+
+func (f *Fleet) updateRoster(urgent bool) {
 	f.rostering.Lock()
 	defer f.rostering.Unlock()
 	roster := f.cfg.Rules
@@ -51,7 +58,14 @@ func (f *Fleet) UpdateRoster() {
 	if roster.Version != f.roster.Version {
 		f.roster = roster
 		for _, w := range f.nodes {
-			w.needSync()
+			if n, _ := f.state.Nodes.Get(w.name); urgent || n.Edge || len(f.nodes) <= smallFleet {
+				w.needSync()
+			} else if !w.behind.Swap(true) {
+				time.AfterFunc(rand.N(time.Duration(len(f.nodes)-smallFleet)*rosterPace), func() {
+					w.behind.Store(false)
+					w.needSync()
+				})
+			}
 		}
 	}
 }
@@ -80,4 +94,20 @@ func (f *Fleet) Announce(ctx context.Context) (away []string) {
 		w := f.watcher(node)
 		return w == nil || !w.stale.Load()
 	})
+}
+
+// rosterFor returns what a node lacks of the roster, and the roster's version.
+func (f *Fleet) rosterFor(w *watcher) (items []subjects.SyncItem, version string) {
+	f.mu.Lock()
+	roster := f.roster
+	f.mu.Unlock()
+	if w.roster.Load() == roster.Version {
+		return nil, roster.Version
+	}
+	peers := roster.Peers
+	roster.Peers, items = nil, []subjects.SyncItem{{Fleet: &roster}}
+	for i := range peers {
+		items = append(items, subjects.SyncItem{Peer: &peers[i]})
+	}
+	return items, roster.Version
 }

@@ -3,6 +3,7 @@ package fleet
 import (
 	"context"
 	"fmt"
+	"maps"
 	"slices"
 	"sync"
 
@@ -31,6 +32,9 @@ func (f *Fleet) Introduce(ctx context.Context, nodes ...string) {
 	var syncing sync.WaitGroup
 	for _, node := range nodes {
 		if w := f.watcher(node); w != nil && w.snapshot().Connected() {
+			if lacks, _ := f.rosterFor(w); lacks != nil {
+				w.stale.Store(true)
+			}
 			syncing.Go(func() { _ = f.catchUp(ctx, w) }) // the node's own watcher tries again and reports it
 		}
 	}
@@ -60,20 +64,13 @@ func (f *Fleet) sync(ctx context.Context, w *watcher) error {
 		return err
 	}
 	node, _ := f.state.Nodes.Get(w.name)
-	items := missing(f.state.Assignment(node), heads)
-
-	f.mu.Lock()
-	roster := f.roster
-	f.mu.Unlock()
-	peers := roster.Peers
-	roster.Peers = nil
-	items = append(items, subjects.SyncItem{Fleet: &roster})
-	for _, peer := range peers {
-		items = append(items, subjects.SyncItem{Peer: &peer})
-	}
+	roster, version := f.rosterFor(w)
+	items := append(missing(f.state.Assignment(node), heads), roster...)
 	if err := f.send(ctx, w.name, items); err != nil {
+		w.roster.Store("")
 		return err
 	}
+	w.roster.Store(version)
 
 	for _, item := range items {
 		if r := item.Route; r != nil && r.Tombstone {
@@ -106,6 +103,9 @@ func missing(a state.Assignment, heads []subjects.Head) []subjects.SyncItem {
 
 func (f *Fleet) send(ctx context.Context, node string, items []subjects.SyncItem) error {
 	pages := bus.Pages(items)
+	if len(pages) == 0 { // a sync also has the node try again what has failed
+		pages = append(pages, nil)
+	}
 	id := state.NewID()
 	for i, page := range pages {
 		req := subjects.SyncPage{Sync: id, Page: i + 1, Pages: len(pages), Items: page}
@@ -169,11 +169,14 @@ func (f *Fleet) refresh(ctx context.Context, w *watcher) error {
 // Held returns the nodes that hold an entry for a service, with what they observe.
 func (f *Fleet) Held(service string) map[string]subjects.Observation {
 	held := map[string]subjects.Observation{}
-	for _, n := range f.state.Nodes.All() {
-		if o, ok := f.Presence(n.Name).Services[service]; ok && f.state.IsHeld(n.Name, o.Head) {
-			held[n.Name] = o
+	f.mu.Lock()
+	for name, w := range f.nodes {
+		if o, ok := w.snapshot().Services[service]; ok {
+			held[name] = o
 		}
 	}
+	f.mu.Unlock()
+	maps.DeleteFunc(held, func(node string, o subjects.Observation) bool { return !f.state.IsHeld(node, o.Head) })
 	return held
 }
 

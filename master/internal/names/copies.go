@@ -6,9 +6,10 @@ import (
 	"encoding/json"
 	"fmt"
 	"maps"
-	"reflect"
 	"slices"
 	"sync"
+
+	"golang.org/x/time/rate"
 
 	"github.com/metacircular/mcp/bus"
 	"github.com/metacircular/mcp/master/internal/fleet"
@@ -17,13 +18,16 @@ import (
 )
 
 // keptVersions is how far behind a node can be and still get only the difference.
-const keptVersions = 8
+const keptVersions = 4
+
+const nodesEachSecond, nodesAtOnce = 100, 32
 
 // copies keeps each node's copy of the zone current. Readiness is left out of it:
 // a node's proxy holds or refuses better than a missing name does.
 type copies struct {
 	fleet   *fleet.Fleet
 	state   *state.State
+	wake    chan struct{}
 	sending sync.WaitGroup
 
 	last     *snapshot
@@ -40,38 +44,60 @@ type version struct {
 	records map[string]subjects.Record
 }
 
-func (c *copies) spread(ctx context.Context, now *snapshot, again func()) {
-	current := c.versionOf(now)
-	pages := map[string][]subjects.NamesPage{} // by the version that they start from
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	for _, n := range c.state.Nodes.All() {
-		p := c.fleet.Presence(n.Name)
-		has, told := c.sent[n.Name]
-		if told && has == "" || !p.Connected() {
-			continue
-		}
-		if !told || c.heard[n.Name] != p.Heartbeat.Names {
-			has = p.Heartbeat.Names
-		}
-		if has == current.id {
-			delete(c.sent, n.Name)
-			if has != p.Heartbeat.Names {
-				c.sent[n.Name] = has
-			}
-			continue
-		}
-		if pages[has] == nil {
-			pages[has] = c.change(has, current)
-		}
-		c.sent[n.Name], c.heard[n.Name] = "", p.Heartbeat.Names
-		todo := pages[has]
-		c.sending.Go(func() { c.send(ctx, n.Name, todo, again) })
+func (c *copies) poke() {
+	select {
+	case c.wake <- struct{}{}:
+	default:
 	}
 }
 
+// run goes round the nodes with one version at a time, so that what changes meanwhile travels together.
+func (c *copies) run(ctx context.Context, zone func() *snapshot) {
+	defer c.sending.Wait()
+	pace := rate.NewLimiter(nodesEachSecond, nodesAtOnce)
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case <-c.wake:
+		}
+		current, changes := c.versionOf(zone()), map[string][]subjects.NamesPage{} // by the version that they start from
+		for _, n := range c.state.Nodes.All() {
+			has, due := c.claim(n.Name, current.id)
+			if !due || pace.Wait(ctx) != nil {
+				continue
+			}
+			if changes[has] == nil {
+				changes[has] = c.change(has, current)
+			}
+			pages := changes[has]
+			c.sending.Go(func() { c.send(ctx, n.Name, pages) })
+		}
+	}
+}
+
+// claim returns the version that a node has. If it is due another, that counts as under way.
+func (c *copies) claim(node, current string) (has string, due bool) {
+	p := c.fleet.Presence(node)
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	has, told := c.sent[node]
+	if told && has == "" || !p.Connected() {
+		return "", false
+	}
+	if !told || c.heard[node] != p.Heartbeat.Names {
+		has = p.Heartbeat.Names
+	}
+	if has != current {
+		c.sent[node], c.heard[node] = "", p.Heartbeat.Names
+	} else if has == p.Heartbeat.Names {
+		delete(c.sent, node)
+	}
+	return has, has != current
+}
+
 // send leaves a failure to the next review, which goes by the node's heartbeat.
-func (c *copies) send(ctx context.Context, node string, pages []subjects.NamesPage, again func()) {
+func (c *copies) send(ctx context.Context, node string, pages []subjects.NamesPage) {
 	var err error
 	for i := 0; i < len(pages) && err == nil; i++ {
 		_, err = fleet.Call(ctx, c.fleet, subjects.NamesSync, node, pages[i])
@@ -79,8 +105,9 @@ func (c *copies) send(ctx context.Context, node string, pages []subjects.NamesPa
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if delete(c.sent, node); err == nil {
-		c.sent[node] = pages[0].Version
-		again() // the zone may have changed meanwhile
+		// A heartbeat from before the change may have come while it was under way.
+		c.sent[node], c.heard[node] = pages[0].Version, c.fleet.Presence(node).Heartbeat.Names
+		c.poke() // the zone may have changed meanwhile
 	}
 }
 
@@ -106,7 +133,7 @@ func (c *copies) change(from string, to version) (pages []subjects.NamesPage) {
 	}
 	var changed []subjects.Record
 	for name, r := range to.records {
-		if !reflect.DeepEqual(r, old.records[name]) {
+		if !same(r, old.records[name]) {
 			changed = append(changed, r)
 		}
 	}

@@ -17,7 +17,7 @@ func (z *Zone) nodeName(node string) string { return node + ".node." + z.cfg.Zon
 
 // records derives the zone.
 func (z *Zone) records() map[string]subjects.Record {
-	records, ips := map[string]subjects.Record{}, map[string][]netip.Addr{}
+	records, ips := make(map[string]subjects.Record, len(z.current.Load().records)), map[string][]netip.Addr{}
 	add := func(name, service, node string, port int, ready bool) {
 		if !spec.InDomain(name, z.cfg.Zone) {
 			return

@@ -7,7 +7,6 @@ import (
 	"context"
 	"log/slog"
 	"maps"
-	"reflect"
 	"slices"
 	"strings"
 	"sync"
@@ -23,7 +22,9 @@ import (
 const (
 	// reviewInterval makes up for a change that gave no notice, and gap joins changes that come close together.
 	reviewInterval, gap = 5 * time.Second, 20 * time.Millisecond
-	ttl                 = 5
+	// A large zone is derived less often, so that this takes only a small part of a core.
+	restFactor, longestGap = 20, time.Second
+	ttl                    = 5
 	// CacheTime is how long a client may go on using a name's old address. Go keeps a hosts file as long as the TTL.
 	CacheTime = (ttl + 1) * time.Second
 )
@@ -52,6 +53,7 @@ type Zone struct {
 	mcns  *mirror
 
 	deriving sync.Mutex
+	outdated atomic.Bool
 	current  atomic.Pointer[snapshot]
 	settled  chan struct{} // closed once the nodes have had time to report
 	wake     chan struct{}
@@ -101,18 +103,22 @@ func (z *Zone) run(ctx context.Context) {
 	z.hosts.await(ctx)
 	z.derive()
 	close(z.settled)
-	copies := &copies{fleet: z.fleet, state: z.state, sent: map[string]string{}, heard: map[string]string{}}
-	defer copies.sending.Wait()
-	var mirroring sync.WaitGroup
-	defer mirroring.Wait()
+	var tasks sync.WaitGroup
+	defer tasks.Wait()
+	copies := &copies{fleet: z.fleet, state: z.state, wake: make(chan struct{}, 1), sent: map[string]string{}, heard: map[string]string{}}
+	tasks.Go(func() { copies.run(ctx, z.current.Load) })
 	if z.mcns != nil {
-		mirroring.Go(func() { z.mcns.run(ctx, z.current.Load) })
+		tasks.Go(func() { z.mcns.run(ctx, z.current.Load) })
 	}
-	for ok := true; ok; ok = bus.Sleep(ctx, gap) {
-		copies.spread(ctx, z.derive(), z.poke)
+	for ctx.Err() == nil {
+		began := time.Now()
+		z.derive()
+		copies.poke()
+		bus.Sleep(ctx, min(max(gap, restFactor*time.Since(began)), longestGap))
 		select {
 		case <-ctx.Done():
 		case <-z.wake:
+			bus.Sleep(ctx, gap)
 		case <-time.After(reviewInterval):
 		}
 	}
@@ -126,18 +132,34 @@ func (z *Zone) List(ctx context.Context, req subjects.PageRequest) (subjects.Pag
 
 // Publish brings the zone up to date after a change to a service, and has MCNS follow.
 func (z *Zone) Publish(ctx context.Context, service string) error {
-	z.derive()
+	z.outdated.Store(true)
 	if z.poke(); z.mcns == nil {
 		return nil
 	}
+	z.fresh()
 	return z.mcns.publish(ctx, z.current.Load, service)
+}
+
+// fresh returns a zone that has what was published. So it is a query that waits for a large zone, and not each deploy.
+func (z *Zone) fresh() *snapshot {
+	z.deriving.Lock()
+	defer z.deriving.Unlock()
+	if z.outdated.Load() {
+		return z.deriveLocked()
+	}
+	return z.current.Load()
 }
 
 func (z *Zone) derive() *snapshot {
 	z.deriving.Lock()
 	defer z.deriving.Unlock()
+	return z.deriveLocked()
+}
+
+func (z *Zone) deriveLocked() *snapshot {
+	z.outdated.Store(false)
 	old, records := z.current.Load(), z.records()
-	if reflect.DeepEqual(records, old.records) {
+	if maps.EqualFunc(records, old.records, same) {
 		return old
 	}
 	now := &snapshot{serial: max(old.serial+1, uint32(time.Now().Unix())), records: records, parents: map[string]bool{}}
@@ -151,4 +173,8 @@ func (z *Zone) derive() *snapshot {
 		z.mcns.poke()
 	}
 	return now
+}
+
+func same(a, b subjects.Record) bool {
+	return a.Name == b.Name && a.Service == b.Service && a.Ready == b.Ready && slices.Equal(a.Nodes, b.Nodes) && slices.Equal(a.IPs, b.IPs) && slices.Equal(a.Ports, b.Ports)
 }

@@ -93,22 +93,11 @@ func (ch *change) placeRequest(def *spec.Service) place.Request {
 }
 
 func (ch *change) candidates() []place.Node {
-	others := slices.DeleteFunc(ch.state.Services.All(), func(s state.Service) bool { return s.Name == ch.name })
-	on := map[string][]*spec.Service{}
-	for _, s := range others {
-		counted := map[string]bool{}
-		for _, t := range slices.Backward(s.Targets()) {
-			for _, node := range t.Nodes {
-				if !counted[node] {
-					counted[node], on[node] = true, append(on[node], t.Definition)
-				}
-			}
-		}
-	}
-	var nodes []place.Node
-	for _, n := range ch.state.Nodes.All() {
+	all := ch.state.Nodes.All()
+	nodes := make([]place.Node, 0, len(all))
+	for _, n := range all {
 		p := ch.fleet.Presence(n.Name)
-		node := place.Node{Name: n.Name, Role: n.Role, Status: p.Status, Cordoned: n.Cordoned, Memory: p.Heartbeat.MemoryTotal, CPUs: p.Heartbeat.CPUs, Services: on[n.Name]}
+		node := place.Node{Name: n.Name, Role: n.Role, Status: p.Status, Cordoned: n.Cordoned, Memory: p.Heartbeat.MemoryTotal, CPUs: p.Heartbeat.CPUs, Services: ch.othersOn(n.Name)}
 		if reg := n.Registration; reg != nil {
 			node.Containers, node.Exec = reg.Engine != "", reg.Exec
 			if slices.Contains(ch.unfit, reg.Arch) {
@@ -118,4 +107,20 @@ func (ch *change) candidates() []place.Node {
 		nodes = append(nodes, node)
 	}
 	return nodes
+}
+
+// othersOn returns the newest definition that each other service has for a node.
+func (ch *change) othersOn(node string) []*spec.Service {
+	services := ch.state.ServicesOn.Get(node)
+	others := make([]*spec.Service, 0, len(services))
+	for _, s := range services {
+		t := s.Next
+		if t == nil || !slices.Contains(t.Nodes, node) {
+			t = s.Current
+		}
+		if s.Name != ch.name {
+			others = append(others, t.Definition)
+		}
+	}
+	return others
 }

@@ -4,8 +4,10 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strconv"
 	"strings"
 
+	"github.com/metacircular/mcp/master/internal/state"
 	"github.com/metacircular/mcp/subjects"
 	"github.com/metacircular/mcp/subjects/spec"
 )
@@ -52,16 +54,18 @@ func (c *Coordinator) checkOwners(mine claims, self string) error {
 // Self is a service's name or, for a manual route, "route " and its key.
 func (c *Coordinator) owners(mine claims, self string) map[string]string {
 	owners := map[string]string{}
-	for _, other := range c.state.Services.All() {
-		for _, t := range other.Targets() {
-			for _, claim := range mine.clashes(claimsOf(t.Workload)) {
-				if other.Name != self {
-					owners[claim] = other.Name
+	for _, term := range mine.rivals() {
+		for _, other := range c.claimants.Get(term) {
+			for _, t := range other.Targets() {
+				for _, claim := range mine.clashes(claimsOf(t.Workload)) {
+					if other.Name != self {
+						owners[claim] = other.Name
+					}
 				}
 			}
 		}
 	}
-	for _, r := range c.state.EdgeRoutes.All() {
+	for _, r := range c.state.RoutesOf.Get("") {
 		if r.Backend != nil && !r.Tombstone && routeOwner(r.Route) != self {
 			for _, claim := range mine.clashes(claimsOfRoute(r.Route)) {
 				owners[claim] = ""
@@ -120,4 +124,25 @@ func (c claims) clashes(other claims) (both []string) {
 	}
 	slices.Sort(both)
 	return slices.Compact(both)
+}
+
+// claimTerms indexes a service, so that rivals finds it if it may clash.
+func claimTerms(s state.Service) (terms []string) {
+	for _, t := range s.Targets() {
+		terms = append(terms, claimsOf(t.Workload).terms("any ", "whole ")...)
+	}
+	return terms
+}
+
+func (c claims) rivals() []string { return c.terms("whole ", "any ") }
+
+func (c claims) terms(forPort, forTCPPort string) []string {
+	terms := slices.Clone(c.hostnames)
+	for _, port := range c.ports {
+		terms = append(terms, forPort+strconv.Itoa(port))
+	}
+	for _, port := range c.tcpPorts {
+		terms = append(terms, forTCPPort+strconv.Itoa(port))
+	}
+	return terms
 }

@@ -11,11 +11,11 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/metacircular/mcp/master/internal/files"
-	"github.com/metacircular/mcp/master/internal/names"
-
 	"github.com/metacircular/mcp/bus"
+	"github.com/metacircular/mcp/kv"
+	"github.com/metacircular/mcp/master/internal/files"
 	"github.com/metacircular/mcp/master/internal/fleet"
+	"github.com/metacircular/mcp/master/internal/names"
 	"github.com/metacircular/mcp/master/internal/state"
 	"github.com/metacircular/mcp/subjects"
 	"github.com/metacircular/mcp/subjects/spec"
@@ -38,11 +38,12 @@ type Config struct {
 
 // A Coordinator carries out the changes to every service.
 type Coordinator struct {
-	cfg   Config
-	state *state.State
-	fleet *fleet.Fleet
-	zone  *names.Zone
-	log   *slog.Logger
+	cfg       Config
+	state     *state.State
+	fleet     *fleet.Fleet
+	zone      *names.Zone
+	log       *slog.Logger
+	claimants *kv.Index[state.Service]
 
 	// admitting is held from checking a change until it is recorded, so that two
 	// cannot both take one hostname, port or last bit of room.
@@ -56,7 +57,7 @@ type Coordinator struct {
 
 // New returns a Coordinator.
 func New(cfg Config, st *state.State, f *fleet.Fleet, zone *names.Zone, log *slog.Logger) *Coordinator {
-	return &Coordinator{cfg: cfg, state: st, fleet: f, zone: zone, log: log, turns: map[string]chan struct{}{}}
+	return &Coordinator{cfg: cfg, state: st, fleet: f, zone: zone, log: log, claimants: st.Services.Index(claimTerms), turns: map[string]chan struct{}{}}
 }
 
 // A change is one operation on one service, from its turn to its result.

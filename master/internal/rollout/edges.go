@@ -97,9 +97,9 @@ func (ch *change) settleEdges(ctx context.Context) error {
 			errs = append(errs, err)
 		}
 	}
-	for _, stored := range ch.state.EdgeRoutes.All() {
+	for _, stored := range ch.state.RoutesOf.Get(ch.name) {
 		wanted := slices.ContainsFunc(routes, func(r subjects.Route) bool { return r.Key() == stored.Key() })
-		if stored.Service == ch.name && !stored.Tombstone && !wanted {
+		if !stored.Tombstone && !wanted {
 			errs = append(errs, ch.takeDown(ctx, stored.Route, ch.state.Edges()))
 		}
 	}

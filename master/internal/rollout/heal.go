@@ -61,10 +61,14 @@ func (c *Coordinator) Tend(ctx context.Context) (stop func()) {
 				c.resumeAll(ctx, &h.moving)
 				resumed = time.Now()
 			}
+			pause := healInterval
+			if len(c.Waiting()) == 0 { // a node that is lost wakes it
+				pause = resumeInterval / 3
+			}
 			select {
 			case <-ctx.Done():
 			case <-wake:
-			case <-time.After(healInterval):
+			case <-time.After(pause):
 			}
 		}
 	})

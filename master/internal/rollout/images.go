@@ -63,7 +63,10 @@ func (ch *change) withPushed(w subjects.Workload) map[string]subjects.Image {
 		if pinned {
 			pins[c.Name] = pin
 		}
-		image, _ := ch.state.Images.Get(strings.TrimPrefix(pin.ID, "sha256:"))
+		image, kept := ch.state.Images.Get(strings.TrimPrefix(pin.ID, "sha256:"))
+		if !kept {
+			continue
+		}
 		for _, n := range ch.state.Nodes.All() {
 			if reg := n.Registration; reg != nil && !subjects.Runs(reg.Arch, image.Arch) && !slices.Contains(ch.unfit, reg.Arch) {
 				ch.unfit = append(ch.unfit, reg.Arch)

@@ -127,10 +127,8 @@ func (ch *change) leave(ctx context.Context, req subjects.DrainRequest) error {
 }
 
 func (c *Coordinator) servicesOn(node string) (names []string) {
-	for _, s := range c.state.Services.All() {
-		if slices.ContainsFunc(s.Targets(), func(t *state.Target) bool { return slices.Contains(t.Nodes, node) }) {
-			names = append(names, s.Name)
-		}
+	for _, s := range c.state.ServicesOn.Get(node) {
+		names = append(names, s.Name)
 	}
 	return names
 }

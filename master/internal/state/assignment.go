@@ -16,19 +16,26 @@ type Assignment struct {
 
 // Assignment derives a node's assignment.
 func (s *State) Assignment(n Node) Assignment {
-	var a Assignment
-	for _, p := range s.Placements.All() {
-		if entry, ok := s.Entry(p.Service, n.Name); ok {
-			a.Services = append(a.Services, entry)
-		}
+	a, routes := Assignment{Services: s.entries(n.Name)}, s.routesOn.Get(n.Name)
+	if n.ServesEdge() {
+		routes = s.EdgeRoutes.All()
 	}
-	for _, r := range s.EdgeRoutes.All() {
+	for _, r := range routes {
 		if owed := slices.Contains(r.Owed, n.Name); owed || r.IsFor(n) {
 			r.Tombstone = owed
 			a.Routes = append(a.Routes, r.RouteEntry)
 		}
 	}
 	return a
+}
+
+func (s *State) entries(node string) (entries []subjects.ServiceEntry) {
+	for _, p := range s.placementsOn.Get(node) {
+		if entry, ok := s.Entry(p.Service, node); ok {
+			entries = append(entries, entry)
+		}
+	}
+	return entries
 }
 
 // Slot returns what a node was last told of a service.
@@ -83,7 +90,7 @@ func (s *State) Confirm(node string, head subjects.Head) error {
 // Forget drops all that a removed node was told or owes.
 func (s *State) Forget(node string) error {
 	var errs []error
-	for _, p := range s.Placements.All() {
+	for _, p := range s.placementsOn.Get(node) {
 		errs = append(errs, s.dropSlot(p.Service, node, func(Slot) bool { return true }))
 	}
 	for _, r := range s.EdgeRoutes.All() {
@@ -127,13 +134,12 @@ func (s *State) dropDebt(key, node string, when func(EdgeRoute) bool) error {
 
 // MayServe reports whether a node's assignment has it end TLS for a hostname, or does so in public.
 func (s *State) MayServe(n Node, hostname string, public bool) bool {
-	a := s.Assignment(n)
-	for _, r := range a.Routes {
-		if !r.Tombstone && (!public || !r.Internal) && slices.Contains(r.CertificateNames(), hostname) {
+	for _, r := range s.routesNamed.Get(hostname) {
+		if r.IsFor(n) && !slices.Contains(r.Owed, n.Name) && (!public || !r.Internal) {
 			return true
 		}
 	}
-	for _, e := range a.Services {
+	for _, e := range s.entries(n.Name) {
 		if !e.Tombstone && !public && slices.Contains(e.CertificateNames(), hostname) {
 			return true
 		}

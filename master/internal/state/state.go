@@ -44,6 +44,7 @@ type State struct {
 	Mirrored           *kv.Table[Mirrored]
 	Alerts             *kv.Table[Alert]
 	Durables, Webhooks *kv.Table[subjects.Durable]
+	Indexes
 
 	store     *kv.Store
 	revisions *kv.Archive[Revision]
@@ -60,7 +61,7 @@ func Open(ctx context.Context, store *kv.Store, log *slog.Logger) (*State, error
 	}
 	s := &State{store: store, log: log}
 	s.revisions, err = kv.OpenArchive[Revision](ctx, store, "services")
-	return s, errors.Join(err,
+	err = errors.Join(err,
 		load(ctx, store, &s.Nodes, "nodes", ">"),
 		load(ctx, store, &s.Revoked, "revoked", ">"),
 		load(ctx, store, &s.Users, "users", ">"),
@@ -81,6 +82,10 @@ func Open(ctx context.Context, store *kv.Store, log *slog.Logger) (*State, error
 		load(ctx, store, &s.Webhooks, "readers", "webhook.*"),
 		load(ctx, store, &s.Masters, "meta", "member.*"),
 		load(ctx, store, &s.counters, "meta", generationKey))
+	if err == nil {
+		s.index()
+	}
+	return s, err
 }
 
 func load[T any](ctx context.Context, store *kv.Store, table **kv.Table[T], bucket, filter string) (err error) {

@@ -1,0 +1,35 @@
+package state
+
+import (
+	"maps"
+	"slices"
+
+	"github.com/metacircular/mcp/kv"
+)
+
+// Indexes keep the work for one node or service from growing with the fleet.
+type Indexes struct {
+	// ServicesOn has the services that run on a node, or are about to.
+	ServicesOn *kv.Index[Service]
+	// RoutesOf has a service's edge routes.
+	RoutesOf *kv.Index[EdgeRoute]
+
+	placementsOn *kv.Index[Placement]
+	// routesOn has those that name a node, and routesNamed those of a hostname.
+	routesOn, routesNamed *kv.Index[EdgeRoute]
+}
+
+func (s *State) index() {
+	s.Indexes = Indexes{
+		ServicesOn: s.Services.Index(func(s Service) (nodes []string) {
+			for _, t := range s.Targets() {
+				nodes = append(nodes, t.Nodes...)
+			}
+			return nodes
+		}),
+		RoutesOf:     s.EdgeRoutes.Index(func(r EdgeRoute) []string { return []string{r.Service} }),
+		placementsOn: s.Placements.Index(func(p Placement) []string { return slices.Collect(maps.Keys(p.Nodes)) }),
+		routesOn:     s.EdgeRoutes.Index(func(r EdgeRoute) []string { return append([]string{r.On}, r.Owed...) }),
+		routesNamed:  s.EdgeRoutes.Index(func(r EdgeRoute) []string { return r.CertificateNames() }),
+	}
+}
