@@ -1,5 +1,6 @@
 VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo devel)
-BUILD    = CGO_ENABLED=0 go build -trimpath -ldflags '-X github.com/metacircular/mcp/cmd/internal/program.version=$(VERSION)'
+BUILD    = CGO_ENABLED=0 go build -trimpath -ldflags '-s -w -X github.com/metacircular/mcp/cmd/internal/program.version=$(VERSION)'
+PROGRAMS = ./cmd/mcp ./cmd/mcp-master ./cmd/mcp-agent
 
 # Tools are installed beside the build and kept out of go.mod.
 TOOLS        = $(CURDIR)/.cache
@@ -8,10 +9,26 @@ NATS_VERSION = v0.5.0
 LINT         = $(TOOLS)/golangci-lint-$(LINT_VERSION)/golangci-lint
 NATS         = $(TOOLS)/nats-$(NATS_VERSION)/nats
 
-.PHONY: build demo test chaos bench lint clean
+.PHONY: build install dist demo test chaos bench lint clean
 
 build:
-	$(BUILD) -o bin/ ./cmd/...
+	$(BUILD) -o bin/ $(PROGRAMS)
+	CGO_ENABLED=0 go run -trimpath ./cmd/internal/share bin/share
+
+# It builds only what is missing, so that make && sudo make install needs no Go as root.
+PREFIX ?= /usr/local
+install: $(if $(wildcard bin/share),,build)
+	contrib/packaging/stage.sh bin bin/share "$(DESTDIR)$(PREFIX)"
+
+TARGETS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64
+dist: build
+	rm -rf dist
+	for target in $(TARGETS); do \
+		programs=./cmd/mcp; [ $${target%/*} != linux ] || programs="$(PROGRAMS)"; \
+		GOOS=$${target%/*} GOARCH=$${target#*/} $(BUILD) -o dist/$$target/ $$programs && \
+		contrib/packaging/pack.sh dist/$$target bin/share $(VERSION) $$target dist || exit 1; \
+	done
+	cd dist && sha256sum mcp_* >SHA256SUMS
 
 demo: build
 	@$(BUILD) -o bin/ ./contrib/demo ./contrib/examples/hello
@@ -36,7 +53,7 @@ lint: $(LINT)
 	$(LINT) run
 
 clean:
-	rm -rf bin .cache
+	rm -rf bin dist .cache
 
 $(LINT):
 	GOBIN=$(dir $@) go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(LINT_VERSION)

@@ -6,10 +6,11 @@ import (
 	"cmp"
 	"context"
 	"crypto/tls"
+	"errors"
 	"fmt"
 	"log/slog"
-	"net"
 	"net/netip"
+	"os"
 	"path/filepath"
 	"slices"
 	"sync"
@@ -20,6 +21,7 @@ import (
 
 	"github.com/metacircular/mcp/agent/internal/certs"
 	"github.com/metacircular/mcp/agent/internal/edge"
+	"github.com/metacircular/mcp/agent/internal/handover"
 	"github.com/metacircular/mcp/agent/internal/hop"
 	"github.com/metacircular/mcp/agent/internal/images"
 	"github.com/metacircular/mcp/agent/internal/names"
@@ -61,108 +63,164 @@ type Config struct {
 	// PublicIPs are those that public hostnames should lead to, if it is an edge.
 	PublicIPs []netip.Addr
 
+	// Handover, if set, lets another process take over. This program must then be mcp-agent.
+	Handover *Handover
+
 	Version string
 	Log     *slog.Logger
 	// Ready, if set, is called once the node serves what is on its disk.
 	Ready func()
-	// Monitor, if set, is told where its metrics and its health come from.
-	Monitor func(collect func(chan<- prometheus.Metric), health func() error)
+	// Monitor, if set, serves its metrics and its health until stop.
+	Monitor func(collect func(chan<- prometheus.Metric), health func() error) (stop func(), err error)
+}
+
+// A Handover is how a process is restarted, or upgraded, without closing its listeners.
+type Handover struct {
+	// Restart asks for one.
+	Restart <-chan os.Signal
+	// Done is told the successor's process id.
+	Done func(pid int)
 }
 
 // An agent is a running node.
 type agent struct {
-	cfg      Config
-	id       *identity
-	leaf     *bus.Leaf
-	events   *outbox.Outbox
-	network  *hop.Network
-	proxy    *proxy.Proxy
-	certs    *certs.Store
-	names    *names.Book
-	engine   *engineLink
-	services *service.Manager
-	routes   *edge.Routes
-	pulse    *pulse
-	syncer   syncer
-	stopping atomic.Bool
+	*life
+	listeners *handover.Listeners
+	// stops undo the start of all but the proxy, last first.
+	stops            []func()
+	id               *identity
+	leaf             *bus.Leaf
+	events           *outbox.Outbox
+	network          *hop.Network
+	proxy            *proxy.Proxy
+	certs            *certs.Store
+	names            *names.Book
+	engine           *engineLink
+	services         *service.Manager
+	routes           *edge.Routes
+	pulse            *pulse
+	syncer           syncer
+	stopping, synced atomic.Bool
 	// failingCerts is as of the last review.
 	failingCerts atomic.Pointer[[]string]
 }
 
-// Run runs the node until ctx ends. Its instances go on running after that.
-func Run(ctx context.Context, cfg Config) error {
-	id, err := loadIdentity(cfg.Dir)
+// start brings a node up from its directory, and reports news.
+func (l *life) start(ctx context.Context, listeners *handover.Listeners, news []subjects.Event) (_ *agent, err error) {
+	a := &agent{life: l, listeners: listeners, pulse: newPulse()}
+	defer listeners.DropLeft()
+	for _, step := range []func(context.Context) error{a.claim, a.connect, a.serve, a.control} {
+		if err := step(ctx); err != nil {
+			a.close()
+			return nil, err
+		}
+	}
+	for _, e := range news {
+		a.events.Emit(e)
+	}
+	l.cfg.Log.Info("agent ready", "node", a.id.Node, "role", a.id.Role, "listen", a.proxy.NodeAddr(), "engine", a.engine.kind)
+	if l.cfg.Ready != nil && l.predecessor == nil {
+		l.cfg.Ready()
+	}
+	return a, nil
+}
+
+// stopControl leaves only the proxy, with the routes that it has.
+func (a *agent) stopControl() {
+	for _, stop := range slices.Backward(a.stops) {
+		stop()
+	}
+}
+
+func (a *agent) close() {
+	if a.stopControl(); a.proxy != nil {
+		a.proxy.Close()
+	}
+}
+
+// claim keeps other agents out of the directory.
+func (a *agent) claim(context.Context) (err error) {
+	dir := a.cfg.Dir
+	if a.id, err = loadIdentity(dir); err != nil {
+		return err
+	}
+	lock := flock.New(filepath.Join(dir, "lock"))
+	if locked, err := lock.TryLock(); err != nil || !locked {
+		return cmp.Or(err, fmt.Errorf("another mcp-agent is using %s", dir))
+	}
+	a.stops = append(a.stops, func() { lock.Close() })
+	a.events = outbox.Load(filepath.Join(dir, "events"), a.id.Node, a.cfg.Log)
+	// Neither matters enough to keep a node with a full disk from starting.
+	_ = os.WriteFile(filepath.Join(dir, "pid"), fmt.Appendln(nil, os.Getpid()), 0o644)
+	if a.predecessor == nil && a.programs.State().Trying {
+		_ = a.programs.End("", errors.New("the agent was stopped while it tried the program"))
+	}
+	return nil
+}
+
+// connect prepares the ways to the master and the engine. Neither has to answer.
+func (a *agent) connect(ctx context.Context) (err error) {
+	toMaster := bus.MasterTLS(a.id.ca)
+	toMaster.GetClientCertificate = func(*tls.CertificateRequestInfo) (*tls.Certificate, error) { return a.certs.Identity(), nil }
+	a.leaf, err = bus.StartLeaf(bus.LeafConfig{Node: a.id.Node, Addresses: a.masters, TLS: toMaster, Credentials: filepath.Join(a.cfg.Dir, credentialsFile), Log: a.cfg.Log})
 	if err != nil {
 		return err
 	}
-	lock := flock.New(filepath.Join(cfg.Dir, "lock"))
-	if locked, err := lock.TryLock(); err != nil {
-		return err
-	} else if !locked {
-		return fmt.Errorf("another mcp-agent is using %s", cfg.Dir)
+	a.stops = append(a.stops, a.leaf.Close)
+	if a.engine, err = openEngine(ctx, a.cfg.Runtime, a.id, a.cfg.Log); err == nil {
+		a.stops = append(a.stops, a.engine.close)
 	}
-	defer lock.Close()
-	listener, err := net.Listen("tcp", cfg.Listen)
+	return err
+}
+
+// serve runs and serves the assignment on disk.
+func (a *agent) serve(context.Context) error {
+	cfg, id := a.cfg, a.id
+	listener, err := a.listeners.Listen("node", cfg.Listen)
 	if err != nil && len(cfg.Addresses) == 0 { // no other node needs it
 		cfg.Log.Warn("the node's loopback address is taken; using a free port", "err", err)
-		listener, err = net.Listen("tcp", "127.0.0.1:0")
+		listener, err = a.listeners.Listen("node", "127.0.0.1:0")
 	}
 	if err != nil {
 		return fmt.Errorf("open the node's address: %w; change [node] listen if another program has it", err)
 	}
-	defer listener.Close()
-
-	a := &agent{cfg: cfg, id: id, events: outbox.Load(filepath.Join(cfg.Dir, "events"), id.Node, cfg.Log), pulse: newPulse()}
-	toMaster := bus.MasterTLS(id.ca)
-	toMaster.GetClientCertificate = func(*tls.CertificateRequestInfo) (*tls.Certificate, error) { return a.certs.Identity(), nil }
-	a.leaf, err = bus.StartLeaf(bus.LeafConfig{Node: id.Node, Addresses: a.masters, TLS: toMaster,
-		Credentials: filepath.Join(cfg.Dir, credentialsFile), Log: cfg.Log})
-	if err != nil {
-		return err
-	}
-	defer a.leaf.Close()
-	if a.engine, err = openEngine(ctx, cfg.Runtime, id, cfg.Log); err != nil {
-		return err
-	}
-	defer a.engine.close()
-
 	a.network = hop.New(id.Node, func() *tls.Certificate { return a.certs.Identity() }, id.ca, cfg.Log)
 	a.certs = certs.New(certs.Config{Dir: filepath.Join(cfg.Dir, "certs"), Node: id.Node, Conn: a.leaf.Conn, Fleet: a.network.Fleet, Emit: a.events.Emit, Changed: a.pulse.changed, Log: cfg.Log}, filepath.Join(cfg.Dir, certificateFile))
-	a.proxy = proxy.New(proxy.Config{Bind: cfg.Bind, PortMap: cfg.PortMap, InternalCIDRs: cfg.InternalCIDRs,
+	a.proxy = proxy.New(proxy.Config{Bind: cfg.Bind, PortMap: cfg.PortMap, Listen: a.listeners.Listen, InternalCIDRs: cfg.InternalCIDRs,
 		MaxConnections: cfg.MaxConnections, Admin: a.serveAdmin, Certs: a.certs, Network: a.network, Log: cfg.Log})
 	if id.Edge { // tunnels come before the routes that need them
 		_, _ = a.proxy.Reserve([]int{spec.HTTPSPort}) // each route on it reports a port that cannot be opened
 	}
 	a.load()
-	defer a.services.Close()
-	defer a.proxy.Close()
-	a.proxy.ServeNode(listener)
+	a.stops = append(a.stops, a.services.Close)
+	a.proxy.Serve(listener)
+	return nil
+}
 
-	stop, err := a.commands().Serve(a.leaf.Conn, id.Node)
+// control takes the master's commands, and reports to it.
+func (a *agent) control(ctx context.Context) error {
+	stop, err := a.commands().Serve(a.leaf.Conn, a.id.Node)
+	if err == nil && a.cfg.Monitor != nil {
+		a.stops = append(a.stops, stop)
+		stop, err = a.cfg.Monitor(a.collect, a.health)
+	}
 	if err != nil {
 		return err
 	}
-	defer stop()
-	cfg.Log.Info("agent ready", "node", id.Node, "role", id.Role, "listen", listener.Addr(), "engine", a.engine.kind)
-	if cfg.Monitor != nil {
-		cfg.Monitor(a.collect, a.health)
-	}
-	if cfg.Ready != nil {
-		cfg.Ready()
-	}
-
 	var tasks sync.WaitGroup
-	linked, unlink := context.WithCancel(context.WithoutCancel(ctx))
-	tasks.Go(func() { a.leaf.Link(linked, a.session) })
-	tasks.Go(func() {
-		<-ctx.Done()
-		a.farewell(linked)
-		unlink()
-	})
+	ctx, cancel := context.WithCancel(context.WithoutCancel(ctx))
+	tasks.Go(func() { a.leaf.Link(ctx, a.session) })
 	tasks.Go(func() { a.events.Run(ctx, a.leaf.Conn) })
 	tasks.Go(func() { a.certs.Run(ctx) })
 	tasks.Go(func() { a.review(ctx) })
-	tasks.Wait()
+	if p := a.predecessor; p != nil {
+		tasks.Go(func() { a.prove(ctx, p) })
+	}
+	a.stops = append(a.stops, stop, func() {
+		a.farewell(ctx)
+		cancel()
+		tasks.Wait()
+	})
 	return nil
 }
 

@@ -2,6 +2,7 @@ package agent
 
 import (
 	"context"
+	"fmt"
 	"net"
 
 	"github.com/metacircular/mcp/agent/internal/direct"
@@ -12,6 +13,9 @@ import (
 // commands binds every call that a node answers to its handler.
 func (a *agent) commands() *bus.Mux {
 	mux := bus.NewMux(subjects.ScopeNode, a.cfg.Log)
+	mux.Version = a.cfg.Version
+	bus.Handle(mux, subjects.NodeProgram, a.program)
+	bus.Handle(mux, subjects.NodeUpgrade, a.upgrade)
 	bus.Handle(mux, subjects.HealthCheck, func(ctx context.Context, _ subjects.Empty) (subjects.Heartbeat, error) { return a.heartbeat(ctx), nil })
 	bus.Handle(mux, subjects.AssignmentList, paged(a.heads, func(h subjects.Head) string { return h.Kind + " " + h.Name }))
 	bus.Handle(mux, subjects.AssignmentSync, a.sync)
@@ -58,6 +62,13 @@ func paged[T any](list func() []T, key func(T) string) func(context.Context, sub
 
 // serveAdmin answers an admin on the node's address. An entry that it has stored is carried out even if the admin leaves.
 func (a *agent) serveAdmin(ctx context.Context, conn net.Conn, user string) {
+	if a.stopping.Load() {
+		fmt.Fprintln(conn, "its agent is stopping; try again")
+		return
+	}
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	defer context.AfterFunc(a.services.Context(), cancel)()
 	node := direct.Node{Name: a.id.Node, Role: a.id.Role, Services: a.services, Zone: func() string { return a.network.Fleet().Zone }, Emit: a.events.Emit}
 	if err := bus.ServeDirect(ctx, conn, user, node.Mux(a.cfg.Log)); err != nil {
 		a.cfg.Log.Warn("could not serve an admin", "user", user, "err", err)

@@ -55,6 +55,7 @@ func (a *agent) sync(_ context.Context, page subjects.SyncPage) (none subjects.E
 	items := s.items
 	s.id, s.items = "", nil
 	defer a.certs.Check()
+	defer a.synced.Store(true)
 	return none, errors.Join(a.applyFleet(items), a.applyEntries(items))
 }
 

@@ -49,7 +49,7 @@ func (h *Hub) controlClaims() *jwt.AccountClaims {
 	for _, subject := range toNode("*") {
 		claims.Exports.Add(&jwt.Export{Subject: jwt.Subject(subject), Type: jwt.Stream})
 	}
-	for _, subject := range append(fromNode("*"), subjects.Join.Subject("*")) {
+	for _, subject := range append(fromNode("*"), subjects.Join.Subject("*"), subjects.Login.Subject(subjects.Anonymous)) {
 		claims.Exports.Add(&jwt.Export{Subject: jwt.Subject(subject), Type: jwt.Service})
 	}
 	return claims

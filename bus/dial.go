@@ -97,7 +97,7 @@ func Dial(ctx context.Context, addresses []string, config *tls.Config, credentia
 		dialer := &boundDialer{ctx: ctx}
 		defer dialer.release()
 		return nats.Connect(natsURL(address), credentials, nats.Secure(config), nats.SetCustomDialer(dialer),
-			nats.SkipHostLookup(), nats.Timeout(2*AddressTimeout), nats.NoReconnect(),
+			nats.SkipHostLookup(), nats.Timeout(2*AddressTimeout), nats.NoReconnect(), nats.SyncQueueLen(replyQueue),
 			nats.ErrorHandler(func(*nats.Conn, *nats.Subscription, error) {}))
 	})
 	if errors.Is(err, nats.ErrAuthorization) || errors.Is(err, nats.ErrAuthRevoked) || errors.Is(err, nats.ErrAccountAuthExpired) {

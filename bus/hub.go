@@ -30,6 +30,8 @@ type HubConfig struct {
 	Member    int
 	RouteAddr string
 	Peers     []string
+	// Logins lets connections with no credentials in, to ask for some.
+	Logins bool
 	// OnNode is shown the certificate of a node that is about to link. Nothing proves yet that the node has its key.
 	OnNode func(*x509.Certificate)
 	Log    *slog.Logger
@@ -71,7 +73,10 @@ func StartHub(cfg HubConfig) (_ *Hub, err error) {
 	if err != nil {
 		return nil, err
 	}
-	if err := h.trust(opts); err != nil {
+	if err = h.trust(opts); err == nil && cfg.Logins {
+		err = h.admitAnonymous(opts)
+	}
+	if err != nil {
 		return nil, fmt.Errorf("set up the bus accounts: %w", err)
 	}
 	if h.server, err = startServer(opts, cfg.Log); err != nil {

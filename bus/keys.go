@@ -54,15 +54,25 @@ func NodeJWT(accountSeed, node, userKey string) (string, error) {
 
 // UserJWT lets a user key call the master as one user. An admin can also watch
 // the whole bus, ask nodes and read JetStream, but cannot write to it.
-func (k Keys) UserJWT(user, userKey string, admin bool) (string, error) {
+func (k Keys) UserJWT(u subjects.User, userKey string) (string, error) {
+	if !nkeys.IsValidPublicUserKey(userKey) {
+		return "", errors.New("that is not the public key of a NATS user")
+	}
+	user := u.Name
 	claims := jwt.NewUserClaims(userKey)
-	claims.Name = user
+	if claims.Name = user; !u.Expires.IsZero() {
+		claims.Expires = u.Expires.Unix()
+	}
 	claims.AllowedConnectionTypes.Add(jwt.ConnectionTypeStandard, jwt.ConnectionTypeWebsocket)
 	claims.Pub.Allow.Add(string(subjects.ScopeAPI) + "." + user + ".>")
 	claims.Sub.Allow.Add(subjects.UserInbox(user)+".>", "mcp.event.>", "mcp.heartbeat.>")
-	if admin {
-		claims.Sub.Allow.Add("mcp.>", subjects.NodeInbox(">"), subjects.StreamFrom("*", user, "*"))
-		claims.Pub.Allow.Add(string(subjects.ScopeNode)+".>", subjects.StreamTo("*", user, "*"),
+	if u.Role != subjects.RoleViewer {
+		claims.Sub.Allow.Add(subjects.StreamFrom("*", user, "*"))
+		claims.Pub.Allow.Add(subjects.StreamTo("*", user, "*"))
+	}
+	if u.Role == subjects.RoleAdmin {
+		claims.Sub.Allow.Add("mcp.>", subjects.NodeInbox(">"))
+		claims.Pub.Allow.Add(string(subjects.ScopeNode)+".>",
 			"$JS.API.INFO", "$JS.API.STREAM.NAMES", "$JS.API.STREAM.LIST", "$JS.API.STREAM.INFO.>",
 			"$JS.API.STREAM.MSG.GET.>", "$JS.API.DIRECT.GET.>", "$JS.API.CONSUMER.>", "$JS.ACK.>", "$JS.FC.>")
 	}

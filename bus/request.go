@@ -25,6 +25,8 @@ const (
 	// silenceLimit is how long a caller waits without such a sign. NATS's "no
 	// responders" is not enough: any debugger on mcp.> counts as a responder.
 	silenceLimit = 8 * time.Second
+	// replyQueue is for the steps that a caller has not read. With NATS's default, each request allocates half a megabyte.
+	replyQueue = 1024
 )
 
 // ErrNobody is wrapped by the error of a request that nobody got.
@@ -55,7 +57,7 @@ func Request[Req, Rep any](ctx context.Context, nc *nats.Conn, call subjects.Cal
 	case subjects.ScopeAPI:
 		msg.Reply = subjects.UserInbox(who) + "." + nuid.Next()
 		msg.Header.Set(subjects.HeaderProgress, "1")
-	case subjects.ScopeRPC, subjects.ScopeJoin: // a service import carries one reply, so there is no progress
+	case subjects.ScopeRPC, subjects.ScopeJoin, subjects.ScopeLogin: // a service import carries one reply, so there is no progress
 		msg.Reply = nc.NewInbox()
 	default:
 		msg.Header.Set(subjects.HeaderProgress, "1")

@@ -23,7 +23,9 @@ type Mux struct {
 	log      *slog.Logger
 	handlers map[string]func(context.Context, []byte) (any, error)
 	// Authorize, if set, is asked before each call is handled.
-	Authorize func(who string, readOnly bool) error
+	Authorize func(who, verb string, readOnly bool, request any) error
+	// Version is the program's, for the error about a call that it does not know.
+	Version string
 }
 
 // NewMux returns a Mux with no handlers.
@@ -35,15 +37,15 @@ func NewMux(scope subjects.Scope, log *slog.Logger) *Mux {
 // when the caller leaves. A reply that comes with an error is sent with it.
 func Handle[Req, Rep any](m *Mux, call subjects.Call[Req, Rep], handler func(context.Context, Req) (Rep, error)) {
 	m.handlers[call.Verb] = func(ctx context.Context, data []byte) (any, error) {
-		if m.Authorize != nil {
-			if err := m.Authorize(Caller(ctx), call.ReadOnly); err != nil {
-				return nil, err
-			}
-		}
 		var req Req
 		if len(data) > 0 {
 			if err := json.Unmarshal(data, &req); err != nil {
 				return nil, subjects.Errorf(subjects.CodeInvalid, "bad %s request: %v", call.Verb, err)
+			}
+		}
+		if m.Authorize != nil {
+			if err := m.Authorize(Caller(ctx), call.Verb, call.ReadOnly, req); err != nil {
+				return nil, err
 			}
 		}
 		return handler(ctx, req)
@@ -155,7 +157,10 @@ func (m *Mux) dispatch(ctx context.Context, who string, msg *nats.Msg) (any, err
 		return handler(ctx, msg.Data)
 	}
 	if m.scope == subjects.ScopeNode {
-		return nil, subjects.Errorf(subjects.CodeUnsupported, "the agent on %s does not know the command %q; it may be too old", who, verb)
+		return nil, subjects.Errorf(subjects.CodeUnsupported, "the agent on %s is too old for the command %q: it is %s; run: mcp agent upgrade %[1]s", who, verb, m.Version)
+	}
+	if m.Version != "" {
+		return nil, subjects.Errorf(subjects.CodeUnsupported, "the master is too old for the command %q: it is %s", verb, m.Version)
 	}
 	return nil, subjects.Errorf(subjects.CodeUnsupported, "%q is not a command that can be served here", verb)
 }

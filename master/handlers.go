@@ -62,7 +62,7 @@ func (p *parts) muxes(log *slog.Logger) []*bus.Mux {
 	nodes, operators, coordinator, zone, issuer := p.nodes, p.operators, p.coordinator, p.zone, p.issuer
 	v, events, streams := p.view, feed.Feed{State: p.state, Store: p.store}, stream.Opener{State: p.state, Fleet: nodes}
 	api := bus.NewMux(subjects.ScopeAPI, log)
-	api.Authorize = operators.Authorize
+	api.Authorize, api.Version = operators.Authorize, p.server.cfg.Version
 	bus.Handle(api, subjects.Deploy, coordinator.Deploy)
 	bus.Handle(api, subjects.PlanDeploy, coordinator.Plan)
 	bus.Handle(api, subjects.Start, coordinator.Start)
@@ -124,6 +124,9 @@ func (p *parts) muxes(log *slog.Logger) []*bus.Mux {
 	bus.Handle(api, subjects.NodeCordon, coordinator.Cordon)
 	bus.Handle(api, subjects.NodeUncordon, coordinator.Uncordon)
 	bus.Handle(api, subjects.NodeDrain, coordinator.Drain)
+	bus.Handle(api, subjects.AgentList, v.Agents)
+	bus.Handle(api, subjects.AgentGet, v.Agent)
+	bus.Handle(api, subjects.AgentUpgrade, streams.Upgrade)
 	bus.Handle(api, subjects.NodeAdd, nodes.Add)
 	bus.Handle(api, subjects.NodeList, v.Nodes)
 	bus.Handle(api, subjects.NodeRemove, coordinator.RemoveNode)
@@ -142,5 +145,8 @@ func (p *parts) muxes(log *slog.Logger) []*bus.Mux {
 	join := bus.NewMux(subjects.ScopeJoin, log)
 	bus.Handle(join, subjects.Join, nodes.Join)
 
-	return []*bus.Mux{rpc, join, api}
+	login := bus.NewMux(subjects.ScopeLogin, log)
+	bus.Handle(login, subjects.Login, operators.Login)
+
+	return []*bus.Mux{rpc, join, login, api}
 }

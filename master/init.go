@@ -54,7 +54,7 @@ func Init(dir string, admin subjects.UserKeys) (subjects.Credentials, error) {
 		return none, err
 	}
 	var credentials subjects.Credentials
-	if s.Admin, credentials, err = users.Sign(subjects.UserAddRequest{Name: firstAdmin, Role: subjects.RoleAdmin, UserKeys: admin}, s.Bus, s.ca); err != nil {
+	if s.Admin, credentials, err = users.Sign(subjects.UserAddRequest{Name: firstAdmin, Grant: subjects.Grant{Role: subjects.RoleAdmin}, UserKeys: admin}, s.Bus, s.ca); err != nil {
 		return none, err
 	}
 	data, err := json.MarshalIndent(s, "", "  ")

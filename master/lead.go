@@ -48,7 +48,7 @@ func (s *server) lead(ctx context.Context) error {
 	defer nodes.Stop()
 	kept := files.Files{Disk: s.disk, Index: st.Files}
 	p := &parts{server: s, store: store, state: st, nodes: nodes, images: &images.Images{State: st, Files: kept},
-		operators: &users.Users{State: st, Fleet: nodes, Hub: hub, Keys: s.secrets.Bus, CA: authority},
+		operators: &users.Users{State: st, Fleet: nodes, Hub: hub, Keys: s.secrets.Bus, CA: authority, Issuers: cfg.issuers()},
 		issuer:    &issue.Issuer{State: st, Fleet: nodes, CA: authority, Opener: opener, ACME: issue.ACME(cfg.ACME), Own: s.own}}
 	var stops []func()
 	defer func() {

@@ -3,6 +3,8 @@
 package master
 
 import (
+	"crypto"
+	"crypto/x509"
 	"log/slog"
 	"net"
 	"net/netip"
@@ -16,6 +18,7 @@ import (
 	"github.com/metacircular/mcp/master/internal/alert"
 	"github.com/metacircular/mcp/master/internal/files"
 	"github.com/metacircular/mcp/master/internal/fleet"
+	"github.com/metacircular/mcp/master/internal/identity"
 	"github.com/metacircular/mcp/master/internal/names"
 	"github.com/metacircular/mcp/master/internal/rollout"
 	"github.com/metacircular/mcp/subjects"
@@ -66,13 +69,15 @@ type Config struct {
 	// AlertDelay is how long a condition must last for an alert.
 	AlertDelay time.Duration
 	Webhooks   []Webhook
+	// Issuers are those whose tokens log users in.
+	Issuers []Issuer
 
 	Version string
 	Log     *slog.Logger
 	// Ready, if set, is called once requests are served.
 	Ready func()
-	// Monitor, if set, is told where its metrics and its health come from.
-	Monitor func(collect func(chan<- prometheus.Metric), health func() error)
+	// Monitor, if set, serves its metrics and its health until stop.
+	Monitor func(collect func(chan<- prometheus.Metric), health func() error) (stop func(), err error)
 }
 
 // MCNS says where an MCNS server is. With no URL there is none.
@@ -94,6 +99,25 @@ type Webhook struct {
 	// Format is "json", "ntfy" or "slack".
 	Format  string
 	Headers map[string]string
+}
+
+// An Issuer signs tokens, with one Key or with those at JWKSURL.
+type Issuer struct {
+	Name, Audience string
+	Key            crypto.PublicKey
+	JWKSURL        string
+	// Roots are for that URL, and nil for the machine's own.
+	Roots *x509.CertPool
+	// NameClaim says who holds a token, and Lifetime is that of the credentials.
+	NameClaim string
+	Lifetime  time.Duration
+	Rules     []Rule
+}
+
+// A Rule gives a grant to a token that has all of some claims. The first that matches counts.
+type Rule struct {
+	Claims map[string]string
+	subjects.Grant
 }
 
 // A KnownNode is a node that is expected to join.
@@ -122,6 +146,17 @@ func (cfg Config) names() names.Config {
 func (cfg Config) webhooks() (all []alert.Webhook) {
 	for _, w := range cfg.Webhooks {
 		all = append(all, alert.Webhook(w))
+	}
+	return all
+}
+
+func (cfg Config) issuers() (all []identity.Issuer) {
+	for _, c := range cfg.Issuers {
+		issuer := identity.Issuer{Name: c.Name, Audience: c.Audience, NameClaim: c.NameClaim, Lifetime: c.Lifetime, Keys: &identity.Keys{Key: c.Key, URL: c.JWKSURL, Roots: c.Roots}}
+		for _, r := range c.Rules {
+			issuer.Rules = append(issuer.Rules, identity.Rule(r))
+		}
+		all = append(all, issuer)
 	}
 	return all
 }

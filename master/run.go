@@ -85,10 +85,14 @@ func open(dir string) (s *secrets, unlock func(), err error) {
 func (s *server) run(ctx context.Context) (err error) {
 	cfg := s.cfg
 	if cfg.Monitor != nil {
-		cfg.Monitor(s.collect, s.health)
+		stop, err := cfg.Monitor(s.collect, s.health)
+		if err != nil {
+			return err
+		}
+		defer stop()
 	}
 	hub := bus.HubConfig{Dir: cfg.Dir, Addr: cfg.Addr, LeafAddr: cfg.LeafAddr, WebsocketAddr: cfg.WebsocketAddr, Keys: s.secrets.Bus,
-		Certificate: s.own, CA: s.secrets.ca.Root, OnNode: s.recognise, Log: cfg.Log}
+		Certificate: s.own, CA: s.secrets.ca.Root, OnNode: s.recognise, Logins: len(cfg.Issuers) > 0, Log: cfg.Log}
 	if err := cmp.Or(checkLayout(cfg), s.room()); err != nil {
 		return err
 	} else if !cfg.alone() {

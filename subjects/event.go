@@ -45,9 +45,9 @@ const (
 	EventNodeUncordoned = "node.uncordoned" // it takes them again
 	EventMasterLeading  = "master.leading"  // one of three masters has taken over; data.member
 
-	EventDeployStarted     = "deploy.started"     // a change to a service was recorded; data.action says which
-	EventDeploySucceeded   = "deploy.succeeded"   // it is in effect; data.revision
-	EventDeployFailed      = "deploy.failed"      // it is not, or not on the edges
+	EventDeployStarted     = "deploy.started"     // a change to a service was recorded; data.action
+	EventDeploySucceeded   = "deploy.succeeded"   // it is in effect; data.action, data.revision, data.nodes
+	EventDeployFailed      = "deploy.failed"      // it is not, or not on the edges; data.action, data.revision, data.nodes
 	EventServiceUndeployed = "service.undeployed" // its removal was recorded
 	EventServiceStarted    = "service.started"    // an operator started it; data.component
 	EventServiceStopped    = "service.stopped"    // an operator stopped it; data.component
@@ -59,6 +59,7 @@ const (
 	EventRouteAdded   = "route.added"   // a manual route was added; data.hostname
 	EventRouteRemoved = "route.removed" // a manual route was removed; data.hostname
 	EventUserAdded    = "user.added"    // an operator was added; data.user, data.role
+	EventUserLoggedIn = "user.login"    // a token was traded for credentials; data.user, data.role, data.issuer, data.subject
 	EventUserRemoved  = "user.removed"  // an operator was cut off; data.user
 
 	EventSecretSet       = "secret.set"       // a secret has a new value; data.secret
@@ -84,12 +85,15 @@ const (
 // The kinds of agents' events.
 const (
 	EventAgentProblem      = "agent.problem"      // a file of the agent's is damaged, or cannot be written
+	EventAgentUpgrading    = "agent.upgrading"    // it has been sent a program; data.digest
+	EventAgentUpgraded     = "agent.upgraded"     // a new process has taken over; data.version
+	EventAgentKept         = "agent.kept"         // one failed to, and the old one goes on
 	EventEventsDropped     = "events.dropped"     // the node was cut off for more events than it keeps; data.count
 	EventInstanceStarted   = "instance.started"   // an instance was started; data.component, data.instance
-	EventInstanceReady     = "instance.ready"     // it answered its check
-	EventInstanceUnhealthy = "instance.unhealthy" // it stopped answering
-	EventInstanceExited    = "instance.exited"    // it ended unasked; data.exit_code
-	EventInstanceMissing   = "instance.missing"   // something else removed it
+	EventInstanceReady     = "instance.ready"     // it answered its check; data.component, data.instance
+	EventInstanceUnhealthy = "instance.unhealthy" // it stopped answering; data.component, data.instance
+	EventInstanceExited    = "instance.exited"    // it ended unasked; data.component, data.instance, data.exit_code
+	EventInstanceMissing   = "instance.missing"   // something else removed it; data.component, data.instance
 	EventInstanceOOM       = "instance.oom"       // it was killed for lack of memory
 	EventInstanceCrashLoop = "instance.crashloop" // it has been restarted four times in a row; data.component
 	EventInstanceFlapping  = "instance.flapping"  // it has failed and recovered four times in 15 minutes; data.component
@@ -102,8 +106,8 @@ const (
 	EventCertIssued        = "cert.issued"        // a certificate was renewed, or a public one arrived; data.name, data.source
 	EventCertFailing       = "cert.failing"       // at once and then daily, while one cannot be got or renewed; data.name, data.source
 	EventEdgeReady         = "edge.ready"         // the node serves a route; data.hostname
-	EventEdgeFailed        = "edge.failed"        // it could not serve one
-	EventEdgeRemoved       = "edge.removed"       // it no longer serves one
+	EventEdgeFailed        = "edge.failed"        // it could not serve one; data.hostname
+	EventEdgeRemoved       = "edge.removed"       // it no longer serves one; data.hostname
 )
 
 // EventKinds returns every kind that this version knows.
@@ -112,9 +116,10 @@ func EventKinds() []string {
 		EventNodeAdded, EventNodeJoined, EventNodeRemoved, EventNodeUp, EventNodeDegraded, EventNodeDown, EventNodeCordoned, EventNodeUncordoned,
 		EventMasterLeading, EventDeployStarted, EventDeploySucceeded, EventDeployFailed, EventServiceUndeployed, EventServiceStarted,
 		EventServiceStopped, EventServiceAdopted, EventServicePurged, EventServiceHeld, EventExecStarted, EventRouteAdded, EventRouteRemoved,
-		EventUserAdded, EventUserRemoved, EventSecretSet, EventSecretRemoved, EventImagePushed, EventImageRemoved, EventSnapshotTaken,
+		EventUserAdded, EventUserLoggedIn, EventUserRemoved, EventSecretSet, EventSecretRemoved, EventImagePushed, EventImageRemoved, EventSnapshotTaken,
 		EventSnapshotFailed, EventSnapshotOverdue, EventDNSFailed, EventDNSRepaired, EventCertAdded, EventCertRemoved, EventCertRetried,
-		EventCertExpiring, EventAlertFiring, EventAlertResolved, EventWebhookFailed, EventConsumerFailed, EventAgentProblem, EventEventsDropped,
+		EventCertExpiring, EventAlertFiring, EventAlertResolved, EventWebhookFailed, EventConsumerFailed, EventAgentProblem,
+		EventAgentUpgrading, EventAgentUpgraded, EventAgentKept, EventEventsDropped,
 		EventInstanceStarted, EventInstanceReady, EventInstanceUnhealthy, EventInstanceExited, EventInstanceMissing, EventInstanceOOM,
 		EventInstanceCrashLoop, EventInstanceFlapping, EventDiskLow, EventServiceReady, EventServiceFailed, EventServiceRemoved,
 		EventServiceDirect, EventFilePushed, EventCertIssued, EventCertFailing, EventEdgeReady, EventEdgeFailed, EventEdgeRemoved,

@@ -13,17 +13,23 @@ var (
 
 // The roles of a user.
 const (
-	RoleAdmin  = "admin"
-	RoleViewer = "viewer" // reads status and events
+	RoleAdmin    = "admin"
+	RoleDeployer = "deployer" // a viewer who also changes the services of its Grant
+	RoleViewer   = "viewer"   // reads status and events
 )
 
 // A User is a row of `mcp user list`.
 type User struct {
-	Name    string    `json:"name"`
-	Role    string    `json:"role"`
+	Name string `json:"name"`
+	Grant
 	Added   time.Time `json:"added"`
 	AddedBy string    `json:"added_by,omitempty"`
+	// Expires is set for a login.
+	Expires time.Time `json:"expires,omitzero"`
 }
+
+// Expired reports whether the user is a login that is over.
+func (u User) Expired() bool { return !u.Expires.IsZero() && time.Now().After(u.Expires) }
 
 // A UserRequest names a user.
 type UserRequest struct {
@@ -33,7 +39,7 @@ type UserRequest struct {
 // A UserAddRequest carries public keys only.
 type UserAddRequest struct {
 	Name string `json:"name"`
-	Role string `json:"role"`
+	Grant
 	UserKeys
 }
 

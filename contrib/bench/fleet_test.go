@@ -3,9 +3,13 @@ package bench
 import (
 	"context"
 	"fmt"
+	"path/filepath"
 	"strings"
 	"time"
 
+	"github.com/nats-io/nats.go"
+
+	"github.com/metacircular/mcp/bus"
 	"github.com/metacircular/mcp/contrib/lab"
 	"github.com/metacircular/mcp/subjects"
 )
@@ -27,8 +31,16 @@ func newCrowd(r run, workers int) *crowd {
 	tokens, err := cmd.StdinPipe()
 	lab.Check(r, err)
 	c.workers = m.StartCommand("crowd", cmd)
+	profile(fmt.Sprint("join ", workers), hub, 40)
+	admin, err := nats.Connect("tls://"+hub.Addr(9555), nats.RootCAs(c.CA), nats.UserCredentials(filepath.Join(filepath.Dir(c.Profile), "user.creds")))
+	lab.Check(r, err)
+	defer admin.Close()
 	for i := range workers {
-		fmt.Fprintln(tokens, c.Must("node", "add", fmt.Sprint("n", i)))
+		added, err := bus.Request(r.Context(), admin, subjects.NodeAdd, "admin", subjects.NodeAddRequest{Name: fmt.Sprint("n", i)})
+		lab.Check(r, err)
+		if fmt.Fprintln(tokens, added.Token); i%20 == 19 {
+			c.workers.Await(fmt.Sprintln("joined", fmt.Sprint("n", i)))
+		}
 	}
 	lab.Await(r, func() error {
 		return lab.Same("the healthy nodes", strings.Count(c.Must("node", "list"), " healthy "), workers+1)
@@ -65,15 +77,15 @@ func (c *crowd) sync(services, public int) float64 {
 func (c *crowd) running() int { return strings.Count(c.Run("ps").Stdout, " running ") }
 
 func largeFleet(r run) {
-	nodes, pause := size(r, 1000, 3), size(r, 20*time.Second, time.Millisecond)
+	nodes, pause := size(r, 1000, 3), size(r, 15*time.Second, time.Millisecond)
 	small := newCrowd(r, size(r, 10, 1))
 	small.sync(size(r, 100, 1), 0)
 	var large *crowd
 	r.report("1,000 nodes: joining", "s", series{millis(func() { large = newCrowd(r, nodes) }) / 1000})
 	hub := large.Master.Machine
-	profile("fleet sync", hub, 40)
+	profile("fleet sync", hub, 90)
 	r.report("1,000 nodes: sync of 10,000 services", "s", series{large.sync(10*nodes, 0)})
-	time.Sleep(3 * pause)
+	time.Sleep(pause)
 
 	var cpu, crowdCPU, memory, ps, one, few, restart series
 	profile("fleet idle", hub, 30)

@@ -28,32 +28,44 @@ type duel struct {
 	engines [2]*lab.Engine
 	public  *lab.Browser
 	plain   *http.Client
+	api     *client.Client // of the first worker
 	image   string
 }
 
 func againstSwarm(r run) {
 	d := newDuel(r)
-	var bare, swarm, mcp, swarmKill, mcpKill series
-	interleave(size(r, 15, 1),
-		func(i int) { bare = append(bare, d.bare(8000+i)) },
+	var bare, apart, swarm, mcp, apartKill, swarmKill, mcpKill series
+	interleave(size(r, 11, 1),
+		func(i int) {
+			bare = append(bare, d.bare(8000+i, ""))
+			d.engines[0].Must("rm", "--force", "bare")
+		},
+		func(i int) {
+			apart = append(apart, d.bare(8050+i, "apart"))
+			apartKill = append(apartKill, d.kill("bare", d.onWorker(0, 8050+i), d.startAgain))
+			d.engines[0].Must("rm", "--force", "bare")
+			d.engines[0].Must("network", "rm", "apart")
+		},
 		func(i int) {
 			name, probe := fmt.Sprint("s", i), d.onWorker(0, 8100+i)
 			swarm = append(swarm, d.untilServed(probe, "", func() { d.createService(name, 8100+i) }))
-			swarmKill = append(swarmKill, d.kill(name+".*", probe))
+			swarmKill = append(swarmKill, d.kill(name+".*", probe, func() {}))
 			d.manager.Must("service", "rm", name)
 			lab.Await(r, func() error { return lab.Same("what is left", d.engines[0].Containers(name+".*"), "[]") })
 		},
 		func(i int) {
 			name := fmt.Sprint("m", i)
 			mcp = append(mcp, d.untilServed(d.onEdge(name), "", func() { d.deploy(name) }))
-			mcpKill = append(mcpKill, d.kill(name+"-*", d.onEdge(name)))
+			mcpKill = append(mcpKill, d.kill(name+"-*", d.onEdge(name), func() {}))
 			d.Must("undeploy", name)
 		})
 	r.report("create and start to 200: the engine", "ms", bare)
+	r.report("  with a network of its own", "ms", apart, "the engine", bare)
 	r.report("deploy to 200: Swarm", "ms", swarm, "the engine", bare)
-	r.report("deploy to 200: mcp", "ms", mcp, "the engine", bare, "Swarm", swarm)
+	r.report("deploy to 200: mcp", "ms", mcp, "the engine", bare, "Swarm", swarm, "the engine with a network", apart)
 	r.report("kill -9 to 200: Swarm", "ms", swarmKill)
-	r.report("kill -9 to 200: mcp", "ms", mcpKill, "Swarm", swarmKill)
+	r.report("kill -9 to 200: the engine with a network", "ms", apartKill, "Swarm", swarmKill)
+	r.report("kill -9 to 200: mcp", "ms", mcpKill, "Swarm", swarmKill, "the engine with a network", apartKill)
 
 	d.createService("lost", 8200)
 	d.deploy("lost")
@@ -90,6 +102,10 @@ func newDuel(r run) *duel {
 		d.workers[i] = d.Join(m, lab.NodeOptions{Engine: d.engines[i]})
 		quickenARP(m)
 	}
+	var err error
+	d.api, err = client.New(client.WithHost(d.engines[0].Socket))
+	lab.Check(r, err)
+	r.Cleanup(func() { d.api.Close() })
 	d.Must("node", "cordon", "two")
 	d.manager.Must("node", "update", "--availability", "pause", "two")
 	return d
@@ -145,28 +161,41 @@ func (d *duel) untilServed(p probe, old string, do func()) float64 {
 	})
 }
 
-// bare uses the engine's API and its default network, with no command line.
-func (d *duel) bare(port int) float64 {
-	api, err := client.New(client.WithHost(d.engines[0].Socket))
-	lab.Check(d, err)
-	defer api.Close()
-	defer d.engines[0].Must("rm", "--force", "bare")
+// bare uses the engine's API, with no command line. It makes a network, as mcp does for each service, if one is named.
+func (d *duel) bare(port int, own string) float64 {
 	inner := network.MustParsePort("80/tcp")
 	return d.untilServed(d.onWorker(0, port), "", func() {
-		_, err := api.ContainerCreate(d.Context(), client.ContainerCreateOptions{Name: "bare",
+		if own != "" {
+			_, err := d.api.NetworkCreate(d.Context(), own, client.NetworkCreateOptions{Driver: "bridge"})
+			lab.Check(d, err)
+		}
+		_, err := d.api.ContainerCreate(d.Context(), client.ContainerCreateOptions{Name: "bare",
 			Config:     &container.Config{Image: d.image, Env: []string{"PORT=80"}, ExposedPorts: network.PortSet{inner: {}}},
-			HostConfig: &container.HostConfig{PortBindings: network.PortMap{inner: {{HostPort: strconv.Itoa(port)}}}}})
+			HostConfig: &container.HostConfig{NetworkMode: container.NetworkMode(own), PortBindings: network.PortMap{inner: {{HostPort: strconv.Itoa(port)}}}}})
 		lab.Check(d, err)
-		_, err = api.ContainerStart(d.Context(), "bare", client.ContainerStartOptions{})
+		_, err = d.api.ContainerStart(d.Context(), "bare", client.ContainerStartOptions{})
 		lab.Check(d, err)
 	})
 }
 
-func (d *duel) kill(pattern string, p probe) float64 {
+// startAgain is the least that any supervisor must do.
+func (d *duel) startAgain() {
+	select {
+	case <-d.api.ContainerWait(d.Context(), "bare", client.ContainerWaitOptions{}).Result:
+	case <-time.After(lab.Patience):
+	}
+	_, err := d.api.ContainerStart(d.Context(), "bare", client.ContainerStartOptions{})
+	lab.Check(d, err)
+}
+
+func (d *duel) kill(pattern string, p probe, then func()) float64 {
 	time.Sleep(300 * time.Millisecond) // for the deploy's last work
 	pid := d.engines[0].Must("inspect", "--format", "{{.State.Pid}}", d.engines[0].Containers(pattern)[0])
 	old := d.current(p)
-	return d.untilServed(p, old, func() { d.workers[0].Machine.Must("sh", "-c", "kill -9 "+pid) })
+	return d.untilServed(p, old, func() {
+		d.workers[0].Machine.Must("sh", "-c", "kill -9 "+pid)
+		then()
+	})
 }
 
 // loseNode cuts off and kills the worker that has the service of both, and afterwards brings it back.

@@ -20,7 +20,7 @@ const (
 	IdleTimeout = 90 * time.Second
 	maxIdleHops = 1024
 	// readySpares is how many connections a tunnel keeps open ahead of need.
-	readySpares, maxSpares = 4, 64
+	readySpares, maxSpares = 4, mostStock
 	spareTimeout           = 10 * time.Second
 )
 
@@ -80,7 +80,7 @@ func (l *Link) heard(m message) {
 func (l *Link) run(conn net.Conn) error {
 	defer l.transport.CloseIdleConnections()
 	defer l.end()
-	return converse(l.ctx, conn, l.wake, func() message { return message{Want: int(l.wanted.Swap(0))} }, l.heard)
+	return converse(l.ctx, conn, l.wake, func() message { return message{Want: int(l.wanted.Swap(0)), Leaving: l.network.leaving.Load()} }, l.heard)
 }
 
 // State returns what the node last said of a route.

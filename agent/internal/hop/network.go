@@ -17,6 +17,7 @@ import (
 	"net"
 	"net/netip"
 	"sync"
+	"sync/atomic"
 
 	"github.com/metacircular/mcp/bus"
 	"github.com/metacircular/mcp/subjects"
@@ -37,6 +38,7 @@ type Network struct {
 	ctx, offering   context.Context
 	close, withdraw context.CancelFunc
 	tasks           sync.WaitGroup
+	leaving         atomic.Bool
 
 	mu            sync.RWMutex
 	fleet         subjects.Fleet

@@ -36,17 +36,17 @@ func (n *Network) Offer(route string, state State) {
 	}
 }
 
-// serveLink reports to an edge until the link fails or ctx ends. Only a tunnel has want.
-func (n *Network) serveLink(ctx context.Context, conn net.Conn, edge string, want func(int)) error {
+// serveLink reports to an edge until the link fails or ctx ends. Only a tunnel has heard.
+func (n *Network) serveLink(ctx context.Context, conn net.Conn, edge string, heard func(message)) error {
 	n.mu.Lock()
 	up := &uplink{edge: edge, pending: maps.Clone(n.offers), wake: make(chan struct{}, 1)}
 	n.uplinks[up] = true
 	n.mu.Unlock()
 	defer n.changeUplinks(func() { delete(n.uplinks, up) })
-	inUse := sync.OnceFunc(func() { n.changeUplinks(func() { up.direct = want == nil }) })
+	inUse := sync.OnceFunc(func() { n.changeUplinks(func() { up.direct = heard == nil }) })
 	return converse(ctx, conn, up.wake, func() message { return n.news(up) }, func(m message) {
-		if inUse(); want != nil {
-			want(m.Want)
+		if inUse(); heard != nil {
+			heard(m)
 		}
 	})
 }

@@ -28,6 +28,8 @@ type message struct {
 	More bool `json:"more,omitempty"`
 	// Want, from the edge of a tunnel, asks for that many more connections.
 	Want int `json:"want,omitempty"`
+	// Leaving, from the edge of a tunnel, asks for a second one, which its successor takes.
+	Leaving bool `json:"leaving,omitempty"`
 }
 
 // A State is how a node stands to a public route.

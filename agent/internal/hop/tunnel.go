@@ -6,6 +6,7 @@ import (
 	"errors"
 	"net"
 	"slices"
+	"sync"
 
 	"github.com/metacircular/mcp/bus"
 	"github.com/metacircular/mcp/subjects"
@@ -55,9 +56,11 @@ func (n *Network) keepTunnel(ctx context.Context, edge string) {
 		if err == nil {
 			worked, reported, pause = address, "", pauses()
 			n.log.Info("opened a tunnel", "edge", edge, "address", address)
-			err = n.serveTunnel(ctx, conn, peer, id)
+			over := make(chan error, 2)
+			n.tasks.Go(func() { over <- n.serveTunnel(ctx, conn, peer, id, sync.OnceFunc(func() { over <- nil })) })
+			err = <-over
 		}
-		if ctx.Err() == nil && err.Error() != reported {
+		if ctx.Err() == nil && err != nil && err.Error() != reported {
 			reported = err.Error()
 			n.log.Warn("no tunnel to an edge; still trying", "edge", edge, "err", err)
 		}
@@ -65,7 +68,7 @@ func (n *Network) keepTunnel(ctx context.Context, edge string) {
 }
 
 // serveTunnel opens a connection for each that the edge wants, to the very IP that the link has.
-func (n *Network) serveTunnel(ctx context.Context, conn net.Conn, edge subjects.Peer, id string) error {
+func (n *Network) serveTunnel(ctx context.Context, conn net.Conn, edge subjects.Peer, id string, edgeLeaves func()) error {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	release, err := n.admit(conn, welcomeEdge)
@@ -85,8 +88,12 @@ func (n *Network) serveTunnel(ctx context.Context, conn net.Conn, edge subjects.
 			}
 		}
 	}
-	return n.serveLink(ctx, conn, edge.Name, func(count int) {
-		for range min(count, maxWanted) {
+	return n.serveLink(ctx, conn, edge.Name, func(m message) {
+		if m.Leaving {
+			edgeLeaves()
+			return
+		}
+		for range min(m.Want, maxWanted) {
 			n.tasks.Go(open)
 		}
 	})

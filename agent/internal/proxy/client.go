@@ -90,6 +90,12 @@ func (s *seats) take(c *clientConn) (evicted *clientConn) {
 	return evicted
 }
 
+func (s *seats) count() int {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.taken
+}
+
 func (s *seats) leave(c *clientConn) {
 	s.mu.Lock()
 	defer s.mu.Unlock()

@@ -101,6 +101,8 @@ func (peeker) Write([]byte) (int, error)    { return 0, io.ErrClosedPipe }
 
 // serveHop serves a connection from an edge.
 func (p *Proxy) serveHop(conn net.Conn, h hop.Header) {
+	p.hops.Add(1)
+	defer p.hops.Add(-1)
 	switch h.Kind {
 	case hop.KindHTTP:
 		p.back.serve(conn, func(c net.Conn) (net.Conn, error) { return c, hop.Answer(c, nil) })

@@ -32,6 +32,9 @@ func exchangeOf(r *http.Request) *exchange { return r.Context().Value(exchangeKe
 // serveClient routes a request by its own authority, whatever name the connection was made for.
 func (p *Proxy) serveClient(w http.ResponseWriter, r *http.Request) {
 	conn := clientOf(r.Context().Value(connKey{}).(net.Conn))
+	if p.yielded.Load() && r.Header["Upgrade"] == nil { // with HTTP/2 this sends GOAWAY
+		w.Header().Set("Connection", "close")
+	}
 	if r.TLS == nil && r.ProtoMajor == 1 {
 		p.servePlain(w, r, conn)
 		return

@@ -110,7 +110,7 @@ func (p *Proxy) release(port int) {
 
 func (p *Proxy) listen(port int) (net.Listener, error) {
 	open := func(real int) (net.Listener, error) {
-		return net.Listen("tcp", net.JoinHostPort(p.cfg.Bind, strconv.Itoa(real)))
+		return p.cfg.Listen(strconv.Itoa(port), net.JoinHostPort(p.cfg.Bind, strconv.Itoa(real)))
 	}
 	real, mapped := p.cfg.PortMap[port]
 	if _, anyPort := p.cfg.PortMap[0]; !mapped && !anyPort {
@@ -135,7 +135,7 @@ func (p *Proxy) listen(port int) (net.Listener, error) {
 // accept serves a listener until it is closed. A connection lasts until serve returns or the proxy stops.
 func (p *Proxy) accept(ln net.Listener, serve func(*clientConn)) {
 	p.tasks.Go(func() {
-		for {
+		for <-p.serving; ; {
 			conn, err := ln.Accept()
 			if errors.Is(err, net.ErrClosed) {
 				return

@@ -29,6 +29,8 @@ type Config struct {
 	// PortMap moves listeners. A value of 0 is any free port, and the key 0
 	// stands for every port that is not listed.
 	PortMap map[int]int
+	// Listen opens a listener, or returns the one that a predecessor left under that name.
+	Listen func(name, address string) (net.Listener, error)
 	// InternalCIDRs, and the fleet's own nodes, may use routes that are not public.
 	InternalCIDRs []netip.Prefix
 	// MaxConnections bounds those of clients, with their HTTP/2 requests.
@@ -51,6 +53,11 @@ type Proxy struct {
 	crowded rate.Sometimes
 	// held counts the requests and connections that wait for an instance or a node.
 	held atomic.Int64
+	// hops counts those from edges, and yielded is set once a successor takes what is new.
+	hops    atomic.Int64
+	yielded atomic.Bool
+	node    net.Listener
+	serving chan struct{}
 
 	ctx   context.Context
 	stop  context.CancelFunc
@@ -66,7 +73,7 @@ type Proxy struct {
 
 // New returns a proxy with no routes.
 func New(cfg Config) *Proxy {
-	p := &Proxy{cfg: cfg, table: map[key][]*entry{}, owners: map[string][]*entry{}, listeners: map[int]*listener{}, meters: map[string]*meter{}, chosen: map[int]int{}}
+	p := &Proxy{cfg: cfg, serving: make(chan struct{}), table: map[key][]*entry{}, owners: map[string][]*entry{}, listeners: map[int]*listener{}, meters: map[string]*meter{}, chosen: map[int]int{}}
 	p.ctx, p.stop = context.WithCancel(context.Background())
 	p.tls = &tls.Config{MinVersion: tls.VersionTLS12, NextProtos: []string{"h2", "http/1.1"}, GetCertificate: p.certificate, GetConfigForClient: cfg.Certs.ALPNChallenge}
 	p.reverse, p.crowded.Interval = p.newReverseProxy(), time.Minute
@@ -76,28 +83,15 @@ func New(cfg Config) *Proxy {
 	return p
 }
 
-// ServeNode takes edges' and admins' connections from the listener at the node's address, until Close.
-func (p *Proxy) ServeNode(ln net.Listener) {
-	context.AfterFunc(p.ctx, func() { ln.Close() })
-	p.accept(ln, func(conn *clientConn) { p.cfg.Network.Accept(conn, func() { p.seats.leave(conn) }) })
+// Serve begins to accept connections, once the routes on disk are set: edges' and admins' from the listener at the node's address, and clients'.
+func (p *Proxy) Serve(node net.Listener) {
+	p.node = node
+	close(p.serving)
+	p.accept(node, func(conn *clientConn) { p.cfg.Network.Accept(conn, func() { p.seats.leave(conn) }) })
 }
 
-// Close stops listening, gives requests in progress a moment, and ends every connection.
-func (p *Proxy) Close() {
-	p.cfg.Network.Withdraw()
-	p.mu.Lock()
-	for _, l := range p.listeners {
-		l.Close()
-	}
-	p.mu.Unlock()
-	ctx, cancel := context.WithTimeout(p.ctx, closeGrace)
-	defer cancel()
-	p.front.shutdown(ctx)
-	p.back.shutdown(ctx)
-	p.stop()
-	p.cfg.Network.Close()
-	p.tasks.Wait()
-}
+// NodeAddr returns the address of that listener.
+func (p *Proxy) NodeAddr() net.Addr { return p.node.Addr() }
 
 func (p *Proxy) isInternal(ip netip.Addr) bool {
 	return slices.ContainsFunc(p.cfg.InternalCIDRs, func(cidr netip.Prefix) bool { return cidr.Contains(ip) }) || p.cfg.Network.IsPeer(ip)

@@ -18,7 +18,6 @@ const (
 	// hopIdleTimeout is twice the edge's, so that it is always the edge that closes an idle hop, never under a request.
 	hopIdleTimeout = 2 * hop.IdleTimeout
 	maxHeaderBytes = 128 << 10
-	closeGrace     = 5 * time.Second
 )
 
 // An httpServer serves connections that the proxy has already accepted and sorted.

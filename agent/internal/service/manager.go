@@ -107,6 +107,9 @@ func Load(cfg Config) (*Manager, error) {
 	return m, err
 }
 
+// Context ends with Close.
+func (m *Manager) Context() context.Context { return m.ctx }
+
 // Close stops looking after the services, which go on running.
 func (m *Manager) Close() {
 	m.stop()

@@ -155,11 +155,14 @@ func changeFleet[Req any](ctx context.Context, a *app, call subjects.Call[Req, s
 }
 
 func (a *app) showingSteps(ctx context.Context, service string) context.Context {
-	steps := os.Stdout
+	return bus.OnStep(ctx, func(s subjects.Step) { printStep(a.stepsOutput(), service, s) })
+}
+
+func (a *app) stepsOutput() *os.File {
 	if a.json {
-		steps = os.Stderr
+		return os.Stderr
 	}
-	return bus.OnStep(ctx, func(s subjects.Step) { printStep(steps, service, s) })
+	return os.Stdout
 }
 
 // A resultJSON is a Result as the bus has it.

@@ -19,8 +19,24 @@ import (
 )
 
 var userTable = table[subjects.User]{
-	header: "NAME ROLE ADDED BY",
-	row:    func(u subjects.User) []any { return []any{u.Name, u.Role, u.Added.Format(time.DateOnly), u.AddedBy} },
+	header: "NAME ROLE ADDED BY ENDS",
+	row: func(u subjects.User) []any {
+		ends := ""
+		if !u.Expires.IsZero() {
+			ends = "in " + roughly(time.Until(u.Expires))
+		}
+		return []any{u.Name, describeGrant(u.Grant), u.Added.Format(time.DateOnly), u.AddedBy, ends}
+	},
+}
+
+func describeGrant(g subjects.Grant) string {
+	text := g.Role
+	for i, names := range [][]string{g.Services, g.Allow, g.Secrets} {
+		if len(names) > 0 {
+			text += []string{" of ", " with ", " and the secrets "}[i] + joined(names)
+		}
+	}
+	return text
 }
 
 func (a *app) userCommand() *cobra.Command {
@@ -47,7 +63,7 @@ func (a *app) userAddCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use: "add NAME", Short: "Make a user, and write its profile", Args: cobra.ExactArgs(1), ValidArgsFunction: cobra.NoFileCompletions,
 		Long:    "Make a user, and write its profile to a new folder. The keys are made here, and the folder has their only copy.",
-		Example: "  mcp user add monitor --role viewer\n  mcp user add ci --role admin --dir ./ci-profile",
+		Example: "  mcp user add monitor --role viewer\n  mcp user add ci --role deployer --service notes --dir ./ci-profile",
 		RunE: func(cmd *cobra.Command, args []string) (err error) {
 			if req.Name, err = parseName(args[0]); err != nil {
 				return err
@@ -65,9 +81,12 @@ func (a *app) userAddCommand() *cobra.Command {
 			})
 		},
 	}
-	cmd.Flags().StringVar(&req.Role, "role", subjects.RoleViewer, "admin, or viewer, who reads status and events and changes nothing")
+	cmd.Flags().StringVar(&req.Role, "role", subjects.RoleViewer, "admin; viewer, who reads status and events; or deployer, who also changes some services")
+	cmd.Flags().StringSliceVar(&req.Services, "service", nil, "a service that a deployer may change; repeat for more")
+	cmd.Flags().StringSliceVar(&req.Allow, "allow", nil, "let a deployer use host-mounts, host-ports, host-network, shared-networks, privileges or processes")
+	cmd.Flags().StringSliceVar(&req.Secrets, "secret", nil, "a secret that a deployer may give to its services")
 	cmd.Flags().StringVar(&dir, "dir", "", "folder for the profile (default: ./mcp-NAME)")
-	_ = cmd.RegisterFlagCompletionFunc("role", cobra.FixedCompletions([]string{subjects.RoleAdmin, subjects.RoleViewer}, cobra.ShellCompDirectiveNoFileComp)) // the flag is there
+	_ = cmd.RegisterFlagCompletionFunc("role", cobra.FixedCompletions([]string{subjects.RoleAdmin, subjects.RoleDeployer, subjects.RoleViewer}, cobra.ShellCompDirectiveNoFileComp)) // the flag is there
 	return a.reporting(cmd)
 }
 

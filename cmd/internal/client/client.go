@@ -51,6 +51,9 @@ func Identity(p *config.Profile) (user string, ca *x509.Certificate, err error) 
 	if err != nil {
 		return "", nil, fmt.Errorf("%s is not a credentials file: %w", p.Auth.Credentials, err)
 	}
+	if end := time.Unix(claims.Expires, 0); claims.Expires != 0 && time.Now().After(end) {
+		return "", nil, subjects.Errorf(subjects.CodeDenied, "your login ended at %s; run mcp login again", end.Format("2006-01-02 15:04 MST"))
+	}
 	root, err := os.ReadFile(p.Master.CACert)
 	if err != nil {
 		return "", nil, err

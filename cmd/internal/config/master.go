@@ -83,10 +83,11 @@ type Master struct {
 	CA struct {
 		Lifetime spec.Duration `toml:"lifetime"`
 	} `toml:"ca"`
-	Alerts  Alerts  `toml:"alerts"`
-	Metrics Metrics `toml:"metrics"`
-	Log     Log     `toml:"log"`
-	Nodes   []Node  `toml:"nodes"`
+	Identity Identity `toml:"identity"`
+	Alerts   Alerts   `toml:"alerts"`
+	Metrics  Metrics  `toml:"metrics"`
+	Log      Log      `toml:"log"`
+	Nodes    []Node   `toml:"nodes"`
 
 	Database struct {
 		Path string `toml:"path"`
@@ -98,6 +99,7 @@ type Master struct {
 	} `toml:"master" older:"true"`
 
 	backends []netip.Prefix
+	issuers  []master.Issuer
 }
 
 type mcias struct {
@@ -138,6 +140,9 @@ func LoadMaster(path string) (*Master, []tomlfile.Problem, error) {
 		f.Add("snapshots.retain", "must be at least 1")
 	}
 	f.nodes(c.Nodes)
+	for i, issuer := range c.Identity.Issuers {
+		c.issuers = append(c.issuers, f.issuer(fmt.Sprintf("identity.issuers[%d]", i), issuer))
+	}
 	f.alerts(c.Alerts)
 	f.metrics(c.Metrics)
 	return c, f.notices, f.Err()
@@ -275,7 +280,7 @@ func (c *Master) Config() master.Config {
 		ACME:      master.ACME{Directory: c.ACME.Directory, Email: c.ACME.Email, KeyID: c.ACME.EABKeyID, MACKey: c.ACME.EABMACKey, CAFile: c.ACME.CACert, Retry: time.Duration(c.ACME.Retry)},
 		HealDelay: time.Duration(c.Healing.Delay), StartDelay: time.Duration(c.Healing.StartDelay), Member: c.Cluster.Member, ClusterAddr: c.Cluster.Addr, Peers: c.Cluster.Peers,
 		SnapshotDir: c.Snapshots.Dir, Retain: c.Snapshots.Retain, SnapshotTimeout: time.Duration(c.Timeouts.Snapshot),
-		AlertDelay:   time.Duration(c.Alerts.Delay),
+		AlertDelay: time.Duration(c.Alerts.Delay), Issuers: c.issuers,
 		AllowedNodes: c.Registration.AllowedAgents, MaxNodes: c.Registration.MaxNodes,
 		DeployTimeout: time.Duration(c.Timeouts.Deploy), EdgeTimeout: time.Duration(c.Timeouts.EdgeRoute),
 		HealthTimeout: time.Duration(c.Timeouts.HealthCheck), UndeployTimeout: time.Duration(c.Timeouts.Undeploy),

@@ -45,16 +45,23 @@ type Profile struct {
 	Path string
 }
 
-// LoadProfile reads the profile at path, else at $MCP_CONFIG, else in ~/.config/mcp.
-func LoadProfile(path string) (*Profile, []tomlfile.Problem, error) {
+// ProfilePath returns path, else $MCP_CONFIG, else the one in ~/.config/mcp. A folder stands for the profile in it.
+func ProfilePath(path string) string {
 	home, _ := os.UserHomeDir()
 	path = cmp.Or(path, os.Getenv("MCP_CONFIG"), filepath.Join(home, ".config", "mcp", ProfileFile))
-	if info, err := os.Stat(path); errors.Is(err, fs.ErrNotExist) {
+	if info, err := os.Stat(path); err == nil && info.IsDir() {
+		return filepath.Join(path, ProfileFile)
+	}
+	return path
+}
+
+// LoadProfile reads the profile at ProfilePath.
+func LoadProfile(path string) (*Profile, []tomlfile.Problem, error) {
+	path = ProfilePath(path)
+	if _, err := os.Stat(path); errors.Is(err, fs.ErrNotExist) {
 		return nil, nil, subjects.Errorf(subjects.CodeInvalid, "there is no profile at %s\n"+
 			"Copy the admin folder that `mcp-master init` wrote to ~/.config/mcp, or name its mcp.toml with --config or $MCP_CONFIG.\n"+
 			"To try mcp on this machine alone, run: mcp dev", path)
-	} else if err == nil && info.IsDir() {
-		path = filepath.Join(path, ProfileFile)
 	}
 	c := new(Profile)
 	f, err := read(path, c, "")

@@ -86,7 +86,7 @@ func (c *contract) add(v *ast.ValueSpec) {
 
 func (c *contract) text() string {
 	var text strings.Builder
-	for _, scope := range [][2]string{{"mcp.api", "user"}, {"mcp.node", "node"}, {"mcp.rpc", "node"}, {"mcp.join", "node"}} {
+	for _, scope := range [][2]string{{"mcp.api", "user"}, {"mcp.node", "node"}, {"mcp.rpc", "node"}, {"mcp.join", "node"}, {"_LOGIN.token", "user"}} {
 		fmt.Fprintf(&text, "\n## `%s.<%s>.<verb>`\n\n| Verb | Request | Reply | |\n|---|---|---|---|\n%s", scope[0], scope[1], strings.Join(slices.Sorted(slices.Values(c.calls[scope[0]])), ""))
 	}
 	text.WriteString("\n## `mcp.event.<source>.<kind>`\n\nSee [Events](events.md).\n")

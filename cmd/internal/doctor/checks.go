@@ -100,7 +100,7 @@ func checkVersions(f *facts, r *report) string {
 	}
 	for _, n := range f.nodes {
 		if n.Version != "" && n.Version != f.store.Version {
-			r.add(warning, "upgrade the agent on "+n.Name, "%s has %s, and the master is %s", n.Name, n.Version, f.store.Version)
+			r.add(warning, "mcp agent upgrade "+n.Name, "%s has %s, and the master is %s", n.Name, n.Version, f.store.Version)
 		}
 	}
 	return "all " + f.store.Version

@@ -1,12 +1,10 @@
 package program
 
 import (
-	"errors"
 	"fmt"
 	"net"
 	"net/http"
 	"net/http/pprof"
-	"sync/atomic"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -14,30 +12,28 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 )
 
-// A Monitor serves a daemon's /metrics and /healthz.
-type Monitor struct {
-	server  *http.Server
-	watched atomic.Pointer[watched]
-}
-
-type watched struct {
-	collect func(chan<- prometheus.Metric)
-	health  func() error
-}
-
-// StartMonitor listens at an address. With none it serves nothing.
-func StartMonitor(addr string, profiles bool) (*Monitor, error) {
-	mux := http.NewServeMux()
-	m := &Monitor{server: &http.Server{Handler: mux, ReadHeaderTimeout: 10 * time.Second, IdleTimeout: 2 * time.Minute}}
-	m.Watch(func(chan<- prometheus.Metric) {}, func() error { return errors.New("starting") })
+// Monitor returns what serves a daemon's /metrics and /healthz at an address, or nil for none.
+func Monitor(addr string, profiles bool) func(collect func(chan<- prometheus.Metric), health func() error) (stop func(), err error) {
 	if addr == "" {
-		return m, nil
+		return nil
 	}
-	registry := prometheus.NewRegistry()
-	registry.MustRegister(m, collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
+	return func(collect func(chan<- prometheus.Metric), health func() error) (func(), error) {
+		ln, err := net.Listen("tcp", addr)
+		if err != nil {
+			return nil, fmt.Errorf("[metrics] listen: %w", err)
+		}
+		server := &http.Server{Handler: monitorRoutes(collect, health, profiles), ReadHeaderTimeout: 10 * time.Second, IdleTimeout: 2 * time.Minute}
+		go server.Serve(ln) //nolint:errcheck // it ends with Close
+		return func() { server.Close() }, nil
+	}
+}
+
+func monitorRoutes(collect collector, health func() error, profiles bool) http.Handler {
+	mux, registry := http.NewServeMux(), prometheus.NewRegistry()
+	registry.MustRegister(collect, collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 	mux.Handle("GET /metrics", promhttp.HandlerFor(registry, promhttp.HandlerOpts{}))
 	mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) {
-		if err := m.watched.Load().health(); err != nil {
+		if err := health(); err != nil {
 			http.Error(w, err.Error(), http.StatusServiceUnavailable)
 		} else {
 			fmt.Fprintln(w, "ok")
@@ -47,24 +43,11 @@ func StartMonitor(addr string, profiles bool) (*Monitor, error) {
 		mux.HandleFunc("/debug/pprof/", pprof.Index)
 		mux.HandleFunc("/debug/pprof/profile", pprof.Profile)
 	}
-	ln, err := net.Listen("tcp", addr)
-	if err != nil {
-		return nil, fmt.Errorf("[metrics] listen: %w", err)
-	}
-	go m.server.Serve(ln) //nolint:errcheck // it ends with Close
-	return m, nil
+	return mux
 }
 
-// Watch sets where the answers come from.
-func (m *Monitor) Watch(collect func(chan<- prometheus.Metric), health func() error) {
-	m.watched.Store(&watched{collect, health})
-}
+// A collector describes nothing ahead, since its metrics come and go.
+type collector func(chan<- prometheus.Metric)
 
-// Close stops serving.
-func (m *Monitor) Close() { m.server.Close() }
-
-// Describe implements prometheus.Collector, as one whose metrics come and go.
-func (m *Monitor) Describe(chan<- *prometheus.Desc) {}
-
-// Collect implements prometheus.Collector.
-func (m *Monitor) Collect(out chan<- prometheus.Metric) { m.watched.Load().collect(out) }
+func (collector) Describe(chan<- *prometheus.Desc)       {}
+func (c collector) Collect(out chan<- prometheus.Metric) { c(out) }

@@ -42,6 +42,9 @@ func (a Agent) Join(ctx context.Context, tokenText string) (j Joined, err error)
 	if err != nil {
 		return j, program.Usagef("%v", err)
 	}
+	if err := checkOwner(a.Dir); err != nil {
+		return j, err
+	}
 	if a.Addresses, err = addresses("--address", a.Addresses, config.NodePort); err != nil {
 		return j, err
 	}

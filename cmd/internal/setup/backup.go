@@ -78,6 +78,9 @@ type Restored struct {
 
 // Restore makes the master's directory beside where it is to be, so that it is whole or not there.
 func (r Restored) Restore(ctx context.Context, log *slog.Logger) (err error) {
+	if err := checkOwner(r.Dir); err != nil {
+		return err
+	}
 	if r.Dir, err = filepath.Abs(r.Dir); err != nil {
 		return err
 	}

@@ -58,7 +58,7 @@ func (m *Master) complete() (err error) {
 
 // Init makes the cluster. A configuration that is already there stays, and kept says so.
 func (m Master) Init() (kept bool, err error) {
-	if err := m.complete(); err != nil {
+	if err := cmp.Or(checkOwner(m.Dir), m.complete()); err != nil {
 		return false, err
 	}
 	user, err := NewUser()

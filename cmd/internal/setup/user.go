@@ -33,6 +33,11 @@ func NewUser() (*User, error) {
 
 // WriteProfile fills a folder that works wherever it is copied to.
 func (u *User) WriteProfile(dir string, c subjects.Credentials, masters []string) error {
+	return u.writeProfile(filepath.Join(dir, config.ProfileFile), c, masters)
+}
+
+func (u *User) writeProfile(path string, c subjects.Credentials, masters []string) error {
+	dir := filepath.Dir(path)
 	credentials, err := jwt.FormatUserConfig(c.JWT, []byte(u.seed))
 	if err := errors.Join(err, os.MkdirAll(filepath.Join(dir, config.ServicesDir), 0o700)); err != nil {
 		return err
@@ -55,5 +60,5 @@ dir = %q
 	return errors.Join(err,
 		renameio.WriteFile(filepath.Join(dir, config.CredentialsFile), credentials, 0o600),
 		renameio.WriteFile(filepath.Join(dir, config.CAFile), []byte(c.CA), 0o644),
-		renameio.WriteFile(filepath.Join(dir, config.ProfileFile), []byte(profile), 0o644))
+		renameio.WriteFile(path, []byte(profile), 0o644))
 }

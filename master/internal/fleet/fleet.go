@@ -66,6 +66,7 @@ type Fleet struct {
 
 	mu        sync.Mutex
 	nodes     map[string]*watcher
+	reporters map[string][]string // the nodes that have reported each service
 	roster    subjects.Fleet
 	listeners []func()
 	changed   chan struct{} // closed and replaced when a node's status changes
@@ -73,7 +74,7 @@ type Fleet struct {
 
 // Start brings the hub's accounts in line with the store and watches the nodes.
 func Start(cfg Config, st *state.State, hub *bus.Hub, authority *ca.CA, log *slog.Logger) (*Fleet, error) {
-	f := &Fleet{cfg: cfg, state: st, hub: hub, ca: authority, log: log, nodes: map[string]*watcher{}, changed: make(chan struct{})}
+	f := &Fleet{cfg: cfg, state: st, hub: hub, ca: authority, log: log, nodes: map[string]*watcher{}, reporters: map[string][]string{}, changed: make(chan struct{})}
 	f.ctx, f.stop = context.WithCancel(context.Background())
 	if err := f.restoreAccounts(); err != nil {
 		f.stop()

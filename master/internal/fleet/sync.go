@@ -3,7 +3,6 @@ package fleet
 import (
 	"context"
 	"fmt"
-	"maps"
 	"slices"
 	"sync"
 
@@ -149,6 +148,13 @@ func (f *Fleet) refresh(ctx context.Context, w *watcher) error {
 		}
 	}
 	w.observed = before.Heartbeat.Observed
+	f.mu.Lock()
+	for name := range services { // one that no longer reports it only costs a look
+		if !slices.Contains(f.reporters[name], w.name) {
+			f.reporters[name] = append(f.reporters[name], w.name)
+		}
+	}
+	f.mu.Unlock()
 	w.update(func(p *Presence) { p.Services = services })
 	f.notify()
 
@@ -168,15 +174,15 @@ func (f *Fleet) refresh(ctx context.Context, w *watcher) error {
 
 // Held returns the nodes that hold an entry for a service, with what they observe.
 func (f *Fleet) Held(service string) map[string]subjects.Observation {
-	held := map[string]subjects.Observation{}
 	f.mu.Lock()
-	for name, w := range f.nodes {
-		if o, ok := w.snapshot().Services[service]; ok {
-			held[name] = o
+	nodes := slices.Clone(f.reporters[service])
+	f.mu.Unlock()
+	held := map[string]subjects.Observation{}
+	for _, node := range nodes {
+		if o, ok := f.Presence(node).Services[service]; ok && f.state.IsHeld(node, o.Head) {
+			held[node] = o
 		}
 	}
-	f.mu.Unlock()
-	maps.DeleteFunc(held, func(node string, o subjects.Observation) bool { return !f.state.IsHeld(node, o.Head) })
 	return held
 }
 

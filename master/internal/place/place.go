@@ -50,12 +50,11 @@ func Place(req Request, nodes []Node) ([]string, error) {
 
 	// A service stays where it is, unless its definition now rules that node out.
 	var chosen []string
-	var fit []Node
-	refusals := map[string]int{}
-	for _, n := range nodes {
+	fit, refusals := make([]*Node, 0, len(nodes)), map[string]int{}
+	for i, n := range nodes {
 		stays := slices.Contains(req.Current, n.Name) && unsuited(s, n) == ""
 		if reason := refusal(s, n); reason == "" {
-			fit = append(fit, n)
+			fit = append(fit, &nodes[i])
 		} else if stays && s.ReplicaCount() == 1 {
 			return nil, fmt.Errorf("it is on %s, which %s; wait for that node, or pin the service to another", n.Name, reason)
 		} else {
@@ -65,13 +64,13 @@ func Place(req Request, nodes []Node) ([]string, error) {
 	if len(fit) < s.ReplicaCount() {
 		return nil, tooFew(s.ReplicaCount(), len(fit), refusals)
 	}
-	away := func(n Node) int {
+	away := func(n *Node) int {
 		if slices.Contains(req.Current, n.Name) {
 			return 0
 		}
 		return 1
 	}
-	slices.SortFunc(fit, func(a, b Node) int {
+	slices.SortFunc(fit, func(a, b *Node) int {
 		return cmp.Or(away(a)-away(b), len(a.Services)-len(b.Services), strings.Compare(a.Name, b.Name))
 	})
 	for _, n := range fit[:s.ReplicaCount()] {
@@ -167,6 +166,9 @@ func unsuited(s *spec.Service, n Node) string {
 
 func full(s *spec.Service, n Node) string {
 	var taken uint64
+	if memory(s) == 0 && hostPorts(s) == nil { // the other services cannot be in its way
+		n.Services = nil
+	}
 	for _, other := range n.Services {
 		taken += memory(other)
 		for _, p := range hostPorts(other) {

@@ -9,6 +9,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/metacircular/mcp/bus"
 	"github.com/metacircular/mcp/master/internal/place"
 	"github.com/metacircular/mcp/master/internal/state"
 	"github.com/metacircular/mcp/subjects"
@@ -37,6 +38,12 @@ func (ch *change) admit(ctx context.Context, action string, w subjects.Workload,
 		return err
 	}
 	return ch.begin(action, w, nodes)
+}
+
+// permit refuses a definition that asks for more than the caller was granted.
+func (ch *change) permit(ctx context.Context, def *spec.Service, now present) error {
+	user, _ := ch.state.Users.Get(bus.Caller(ctx))
+	return user.Permits(def, cmp.Or(now.last, new(state.Target)).Definition)
 }
 
 func (ch *change) target(action string, w subjects.Workload, nodes []string) *state.Target {

@@ -19,6 +19,9 @@ func (c *Coordinator) Deploy(ctx context.Context, req subjects.DeployRequest) (s
 	return c.change(ctx, req.Definition.Name, func(ch *change) error {
 		now := ch.present(ctx)
 		w, err := req.Workload(ch.cfg.Zone, now.running.Load(), now.last.Load())
+		if err == nil {
+			err = ch.permit(ctx, w.Definition, now)
+		}
 		if err != nil {
 			return err
 		}
@@ -44,7 +47,7 @@ func (c *Coordinator) Plan(ctx context.Context, req subjects.DeployRequest) (pla
 	w, err := req.Workload(c.cfg.Zone, now.running.Load(), now.last.Load())
 	if err == nil {
 		_, missing := c.versions(w.Definition)
-		err = cmp.Or(c.checkPolicy(w.Definition), missing)
+		err = cmp.Or(ch.permit(ctx, w.Definition, now), c.checkPolicy(w.Definition), missing)
 		ch.withPushed(w)
 	}
 	if err != nil {

@@ -18,6 +18,9 @@ func (c *Coordinator) Rollback(ctx context.Context, req subjects.RevisionRequest
 		if err := cmp.Or(now.err, err); err != nil {
 			return err
 		}
+		if err := ch.permit(ctx, to.Definition, now); err != nil {
+			return err
+		}
 		w := subjects.Workload{Definition: to.Definition, Images: to.Images, Zone: c.cfg.Zone}
 		if now.running != nil {
 			w.Restarts = now.running.Restarts

@@ -150,10 +150,8 @@ func (s *State) MayServe(n Node, hostname string, public bool) bool {
 // Edges returns the nodes that serve public routes.
 func (s *State) Edges() []string {
 	var names []string
-	for _, n := range s.Nodes.All() {
-		if n.ServesEdge() {
-			names = append(names, n.Name)
-		}
+	for _, n := range s.byEdge.Get("true") {
+		names = append(names, n.Name)
 	}
 	return names
 }

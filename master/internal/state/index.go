@@ -3,6 +3,7 @@ package state
 import (
 	"maps"
 	"slices"
+	"strconv"
 
 	"github.com/metacircular/mcp/kv"
 )
@@ -14,6 +15,7 @@ type Indexes struct {
 	// RoutesOf has a service's edge routes.
 	RoutesOf *kv.Index[EdgeRoute]
 
+	byEdge       *kv.Index[Node]
 	placementsOn *kv.Index[Placement]
 	// routesOn has those that name a node, and routesNamed those of a hostname.
 	routesOn, routesNamed *kv.Index[EdgeRoute]
@@ -27,6 +29,7 @@ func (s *State) index() {
 			}
 			return nodes
 		}),
+		byEdge:       s.Nodes.Index(func(n Node) []string { return []string{strconv.FormatBool(n.ServesEdge())} }),
 		RoutesOf:     s.EdgeRoutes.Index(func(r EdgeRoute) []string { return []string{r.Service} }),
 		placementsOn: s.Placements.Index(func(p Placement) []string { return slices.Collect(maps.Keys(p.Nodes)) }),
 		routesOn:     s.EdgeRoutes.Index(func(r EdgeRoute) []string { return append([]string{r.On}, r.Owed...) }),

@@ -135,3 +135,10 @@ func narrow(req subjects.StreamRequest, nodes []string) ([]string, error) {
 	}
 	return []string{req.Node}, nil
 }
+
+// Upgrade opens a stream that takes a program to a node.
+func (o Opener) Upgrade(ctx context.Context, req subjects.UpgradeRequest) (opened subjects.Opened, err error) {
+	req.User = bus.Caller(ctx)
+	_, err = fleet.Call(ctx, o.Fleet, subjects.NodeUpgrade, req.Node, req)
+	return subjects.Opened{Nodes: []string{req.Node}}, err
+}

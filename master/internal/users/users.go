@@ -2,6 +2,7 @@
 package users
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -12,6 +13,7 @@ import (
 	"github.com/metacircular/mcp/bus"
 	"github.com/metacircular/mcp/master/internal/ca"
 	"github.com/metacircular/mcp/master/internal/fleet"
+	"github.com/metacircular/mcp/master/internal/identity"
 	"github.com/metacircular/mcp/master/internal/state"
 	"github.com/metacircular/mcp/subjects"
 	"github.com/metacircular/mcp/subjects/spec"
@@ -19,11 +21,12 @@ import (
 
 // Users are the operators of one cluster.
 type Users struct {
-	State *state.State
-	Fleet *fleet.Fleet
-	Hub   *bus.Hub
-	Keys  bus.Keys
-	CA    *ca.CA
+	State   *state.State
+	Fleet   *fleet.Fleet
+	Hub     *bus.Hub
+	Keys    bus.Keys
+	CA      *ca.CA
+	Issuers []identity.Issuer
 
 	changing sync.Mutex
 }
@@ -38,23 +41,11 @@ func (u *Users) Start(first state.User) error {
 	return u.applyRevocations()
 }
 
-// Authorize refuses a call that a user may not make.
-func (u *Users) Authorize(name string, readOnly bool) error {
-	switch user, ok := u.State.Users.Get(name); {
-	case !ok:
-		return subjects.Errorf(subjects.CodeDenied, "there is no user %s", name)
-	case user.Role != subjects.RoleAdmin && !readOnly:
-		return subjects.Errorf(subjects.CodeDenied, "%s is a %s, who can read status and events; this needs an admin", name, user.Role)
-	}
-	return nil
-}
-
 // Sign makes a user's record and credentials.
 func Sign(req subjects.UserAddRequest, keys bus.Keys, authority *ca.CA) (user state.User, c subjects.Credentials, err error) {
-	user = state.User{User: subjects.User{Name: req.Name, Role: req.Role, Added: time.Now().UTC()}, NATSKey: req.UserKey}
+	user = state.User{User: subjects.User{Name: req.Name, Grant: req.Grant, Added: time.Now().UTC()}, NATSKey: req.UserKey}
 	c = subjects.Credentials{User: req.Name, CA: string(authority.PEM)}
-	admin := req.Role == subjects.RoleAdmin
-	if c.JWT, err = keys.UserJWT(req.Name, req.UserKey, admin); err == nil && admin {
+	if c.JWT, err = keys.UserJWT(user.User, req.UserKey); err == nil && req.Role == subjects.RoleAdmin {
 		c.Certificate, user.Key, err = authority.SignIdentity(bus.Identity{Kind: bus.KindUser, Name: req.Name}, req.CSR)
 	}
 	user.Certificate = c.Certificate
@@ -66,13 +57,11 @@ func (u *Users) Add(ctx context.Context, req subjects.UserAddRequest) (none subj
 	u.changing.Lock()
 	defer u.changing.Unlock()
 	_, exists := u.State.Users.Get(req.Name)
-	switch err := spec.CheckName(req.Name); {
+	switch err := cmp.Or(spec.CheckName(req.Name), req.Check()); {
 	case err != nil:
 		return none, subjects.Errorf(subjects.CodeInvalid, "%v", err)
 	case req.Name == subjects.Master:
 		return none, subjects.Errorf(subjects.CodeInvalid, `the name "master" is reserved`)
-	case req.Role != subjects.RoleAdmin && req.Role != subjects.RoleViewer:
-		return none, subjects.Errorf(subjects.CodeInvalid, "%.40q is not a role: use admin or viewer", req.Role)
 	case exists:
 		return none, subjects.Errorf(subjects.CodeRefused, "there is already a user %s; for new credentials, first run: mcp user remove %[1]s", req.Name)
 	}
@@ -93,7 +82,9 @@ func (u *Users) Add(ctx context.Context, req subjects.UserAddRequest) (none subj
 func (u *Users) List(_ context.Context, req subjects.PageRequest) (subjects.Page[subjects.User], error) {
 	var rows []subjects.User
 	for _, user := range u.State.Users.All() {
-		rows = append(rows, user.User)
+		if !user.Expired() {
+			rows = append(rows, user.User)
+		}
 	}
 	return bus.PageOf(rows, func(user subjects.User) string { return user.Name }, req), nil
 }
@@ -115,7 +106,7 @@ func (u *Users) revoke(name, actor string) error {
 	u.changing.Lock()
 	defer u.changing.Unlock()
 	user, ok := u.State.Users.Get(name)
-	switch err := u.Authorize(actor, false); { // again, or two admins could remove each other
+	switch err := u.Authorize(actor, subjects.UserRemove.Verb, false, nil); { // again, or two admins could remove each other
 	case err != nil:
 		return err
 	case !ok:

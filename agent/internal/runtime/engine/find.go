@@ -10,6 +10,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"sync"
 	"syscall"
@@ -111,6 +112,8 @@ func servePodman(ctx context.Context, path string) error {
 	var output firstBytes
 	cmd := exec.CommandContext(ctx, Podman, "--log-level=error", "system", "service", "--time=0", unixScheme+path)
 	cmd.Stderr, cmd.WaitDelay, cmd.SysProcAttr = &output, 5*time.Second, runtime.ChildAttr(syscall.SIGTERM)
+	// Else podman tells systemd that a container is the agent's main process.
+	cmd.Env = slices.DeleteFunc(os.Environ(), func(v string) bool { return strings.HasPrefix(v, "NOTIFY_SOCKET=") })
 	cmd.Cancel = func() error { return cmd.Process.Signal(syscall.SIGTERM) }
 	err := cmd.Run()
 	return fmt.Errorf("%v: %s", err, strings.TrimSpace(output.text.String()))

@@ -24,7 +24,7 @@ function draw() {
   drawing = false;
   const text = filter.value.trim().toLowerCase(), banner = find("#lost");
   const content = !fleet ? [!lost && empty("Connecting…")]
-    : opened ? servicePage(opened, fleet.user.role !== "viewer" && !lost)
+    : opened ? servicePage(opened, (fleet.user.role === "admin" || !!fleet.user.services?.includes(opened.name)) && !lost)
     : page === "services" ? servicesPage(fleet, text)
     : page === "events" ? eventsPage(events, text)
     : mapPage(fleet, events, text);

@@ -14,7 +14,7 @@
  * @typedef {{service: Service, change?: string, failure?: string, drift: ?string[], instances: ?Instance[], routes: ?Route[], events: ?FleetEvent[]}} Status
  * @typedef {{status: Status, revisions: ?Revision[], samples: Sample[]}} Detail
  * @typedef {{time: string, component: string, node: string, text: string}} LogLine
- * @typedef {{user: {name: string, role: string}, nodes: FleetNode[], services: Service[], paths: Path[], alerts: Alert[]}} Fleet
+ * @typedef {{user: {name: string, role: string, services?: string[]}, nodes: FleetNode[], services: Service[], paths: Path[], alerts: Alert[]}} Fleet
  */
 
 /**

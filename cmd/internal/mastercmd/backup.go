@@ -1,4 +1,4 @@
-package main
+package mastercmd
 
 import (
 	"cmp"
@@ -18,7 +18,6 @@ import (
 
 const defaultConfig = "/var/lib/mcp-master/mcp-master.toml"
 
-// load reads the configuration. Its log shows from a level up, or with nil from the file's own.
 func read(path string) (*config.Master, error) {
 	file, notices, err := config.LoadMaster(path)
 	for _, notice := range notices {

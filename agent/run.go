@@ -1,0 +1,148 @@
+package agent
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"os"
+	"path/filepath"
+	"sync"
+	"syscall"
+	"time"
+
+	"github.com/metacircular/mcp/agent/internal/handover"
+	"github.com/metacircular/mcp/agent/internal/upgrade"
+	"github.com/metacircular/mcp/subjects"
+)
+
+// trialTime is how long a successor has to become healthy.
+const trialTime = 30 * time.Second
+
+// A life is one process's time as a node's agent. It has more than one agent only if a successor fails.
+type life struct {
+	cfg         Config
+	programs    upgrade.Programs
+	predecessor *handover.Predecessor
+	started     time.Time
+	// sent takes the path of a program that has been received and checked. receiving is held until it has been tried.
+	sent      chan string
+	receiving sync.Mutex
+	// leaving are the proxies that have handed over, and finish what they had.
+	leaving sync.WaitGroup
+}
+
+// Run runs the node until ctx ends, or another process has taken over. Its instances go on running after that.
+func Run(ctx context.Context, cfg Config) error {
+	l := &life{cfg: cfg, programs: upgrade.Programs{Dir: filepath.Join(cfg.Dir, "bin")}, started: time.Now().UTC(), sent: make(chan string, 1)}
+	defer l.leaving.Wait()
+	files, err := l.begin()
+	for news := []subjects.Event(nil); err == nil; {
+		var a *agent
+		if a, err = l.start(ctx, handover.NewListeners(files), news); err != nil {
+			break
+		}
+		program := l.awaitProgram(ctx, a)
+		if program == "" {
+			a.close()
+			break
+		}
+		var failure error
+		if files, failure = l.handOver(ctx, a, program); failure == nil || ctx.Err() != nil {
+			files.Close()
+			break
+		}
+		l.predecessor, news = nil, []subjects.Event{upgradeFailed(failure)}
+	}
+	return err
+}
+
+// begin takes what a predecessor left. With none, it becomes the program that counts, if that is another.
+func (l *life) begin() (files handover.Files, err error) {
+	if l.cfg.Handover == nil {
+		return nil, nil
+	}
+	if l.predecessor = handover.Inherit(); l.predecessor != nil {
+		l.programs.Installed = l.predecessor.Installed
+		return l.predecessor.Files, nil
+	}
+	const variable = "MCP_INSTALLED"
+	if l.programs.Installed = os.Getenv(variable); l.programs.Installed != "" {
+		return nil, os.Unsetenv(variable)
+	}
+	if l.programs.Installed, err = os.Executable(); err != nil {
+		return nil, err
+	}
+	if current := l.programs.Current(); current != l.programs.Installed {
+		err := syscall.Exec(current, os.Args, append(os.Environ(), variable+"="+l.programs.Installed))
+		l.cfg.Log.Warn("could not run the program that was sent; this is the installed one", "err", err)
+	}
+	return nil, nil
+}
+
+// awaitProgram returns one to hand over to, or "" when it is time to stop.
+func (l *life) awaitProgram(ctx context.Context, a *agent) string {
+	for {
+		select {
+		case <-ctx.Done():
+			return ""
+		case program := <-l.sent:
+			return program
+		case <-cmp.Or(l.cfg.Handover, new(Handover)).Restart:
+			if l.programs.State().Trying || !l.receiving.TryLock() {
+				l.cfg.Log.Warn("not restarting, since an upgrade is under way")
+				continue
+			}
+			program := l.programs.Current()
+			err := l.programs.Begin(ctx, program)
+			if err == nil {
+				return program
+			}
+			l.receiving.Unlock()
+			a.events.Emit(upgradeFailed(err))
+		}
+	}
+}
+
+// handOver has a program take over from an agent, which ends either way. After a failure the files are for another agent here.
+func (l *life) handOver(ctx context.Context, a *agent, program string) (files handover.Files, failure error) {
+	defer l.receiving.Unlock()
+	l.cfg.Log.Info("handing over", "program", program)
+	terms := handover.Terms{Installed: l.programs.Installed, Linked: a.leaf.Linked(), Fit: a.health() == nil}
+	a.stopControl()
+	a.proxy.Prepare()
+	files, failure = a.listeners.Copy()
+	yield := sync.OnceFunc(func() {
+		a.proxy.Yield()
+		l.leaving.Go(func() { a.proxy.Finish(ctx) })
+	})
+	defer yield()
+
+	var successor *handover.Successor
+	if failure == nil {
+		successor, failure = handover.Start(program, files, terms)
+	}
+	if failure == nil {
+		trial, cancel := context.WithTimeout(ctx, trialTime)
+		defer cancel()
+		if failure = successor.Await(trial, handover.Serving); failure == nil {
+			yield()
+			failure = successor.Await(trial, handover.Healthy)
+		}
+	}
+	if failure == nil {
+		failure = l.programs.End(program, nil)
+	}
+	if failure == nil {
+		l.cfg.Handover.Done(successor.PID())
+		l.cfg.Log.Info("handed over", "pid", successor.PID())
+		return files, nil
+	}
+	if successor != nil {
+		successor.Stop()
+	}
+	return files, errors.Join(failure, l.programs.End(program, failure))
+}
+
+func upgradeFailed(cause error) subjects.Event {
+	return subjects.Event{Kind: subjects.EventAgentKept, Severity: subjects.SeverityError, Message: "the agent keeps its program, since the new one failed: " + cause.Error()}
+}

@@ -1,0 +1,85 @@
+package subjects
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/metacircular/mcp/subjects/spec"
+)
+
+// A Grant is a role, and what a deployer may do.
+type Grant struct {
+	Role string `json:"role"`
+	// Services are those that a deployer may change.
+	Services []string `json:"services,omitempty"`
+	// Allow has some of: host-mounts, host-ports, host-network, shared-networks, privileges, processes.
+	Allow []string `json:"allow,omitempty"`
+	// Secrets are those that it may give to a service which does not have them yet.
+	Secrets []string `json:"secrets,omitempty"`
+}
+
+// powers are the parts of a definition that reach beyond the service.
+var powers = map[string]func(spec.Component) bool{
+	"host-mounts": func(c spec.Component) bool {
+		return slices.ContainsFunc(c.Mounts(), func(m spec.Mount) bool { return m.IsHostPath() || m.External() })
+	},
+	"host-ports": func(c spec.Component) bool {
+		return len(c.Ports) > 0 || slices.ContainsFunc(c.Routes, func(r spec.Route) bool { return r.Mode == spec.ModeTCP || r.Port != spec.HTTPSPort })
+	},
+	"host-network": func(c spec.Component) bool { return c.Network == spec.NetworkHost },
+	"shared-networks": func(c spec.Component) bool {
+		return !slices.Contains([]string{"", spec.NetworkHost, spec.NetworkNone}, c.Network)
+	},
+	"privileges": func(c spec.Component) bool {
+		return len(c.Devices)+len(c.CapAdd) > 0 || slices.ContainsFunc(c.SecurityOpt, func(o string) bool { return o != "no-new-privileges" && o != "no-new-privileges:true" })
+	},
+	"processes": spec.Component.IsProcess,
+}
+
+// Check refuses a grant that makes no sense.
+func (g Grant) Check() error {
+	switch {
+	case !slices.Contains([]string{RoleAdmin, RoleDeployer, RoleViewer}, g.Role):
+		return fmt.Errorf("%.40q is not a role: use admin, deployer or viewer", g.Role)
+	case g.Role == RoleDeployer && len(g.Services) == 0:
+		return errors.New("a deployer needs at least one service")
+	case g.Role != RoleDeployer && len(g.Services)+len(g.Allow)+len(g.Secrets) > 0:
+		return errors.New("only a deployer is limited to services, secrets and what it is allowed")
+	}
+	for _, power := range g.Allow {
+		if powers[power] == nil {
+			return fmt.Errorf("%.40q is not one of: %s", power, strings.Join(slices.Sorted(maps.Keys(powers)), ", "))
+		}
+	}
+	for _, name := range slices.Concat(g.Services, g.Secrets) {
+		if err := spec.CheckName(name); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// Permits refuses a definition that takes more than a deployer has. It may keep the secrets of current, which may be nil.
+func (g Grant) Permits(def, current *spec.Service) error {
+	if g.Role == RoleAdmin {
+		return nil
+	}
+	var lacking []string
+	for _, power := range slices.Sorted(maps.Keys(powers)) {
+		if i := slices.IndexFunc(def.Components, powers[power]); i >= 0 && !slices.Contains(g.Allow, power) {
+			lacking = append(lacking, fmt.Sprintf("%s (for %s)", power, def.Components[i].Name))
+		}
+	}
+	for _, name := range def.SecretNames() {
+		if !slices.Contains(g.Secrets, name) && (current == nil || !slices.Contains(current.SecretNames(), name)) {
+			lacking = append(lacking, "the secret "+name)
+		}
+	}
+	if len(lacking) > 0 {
+		return Errorf(CodeDenied, "%s needs what this deployer was not granted: %s", def.Name, strings.Join(lacking, ", "))
+	}
+	return nil
+}
