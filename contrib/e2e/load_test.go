@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"io"
 	"net/http"
 	"sync"
 	"sync/atomic"
@@ -32,27 +33,30 @@ func http2Browser(b *lab.Browser) *lab.Browser {
 
 // startLoad's slowest POSTs take slow in the app.
 func startLoad(t *testing.T, c *lab.Cluster, edge *lab.Node, slow time.Duration) *load {
-	const pause, most = 10 * time.Millisecond, 100_000
 	l := &load{t: t, versions: map[string]int{}}
 	t.Cleanup(l.stop)
-	for _, b := range []*lab.Browser{c.Browser(edge), http2Browser(c.Browser(edge))} {
-		for _, request := range []func() error{
-			func() error { return l.get(b) },
-			func() error { return l.post(b, 100, 0) },
-			func() error { return l.post(b, 100<<10, slow) }, // too long for an edge to keep
-		} {
-			l.workers.Go(func() {
-				for i := 0; i < most && !l.stopped.Load(); i++ {
-					if err := request(); err != nil {
-						l.note(func() { l.failures = append(l.failures, fmt.Errorf("%s: %w", time.Now().Format(time.StampMilli), err)) })
-					}
-					time.Sleep(pause)
-				}
-			})
-		}
-	}
+	l.add(c.Browser(edge), slow)
+	l.add(http2Browser(c.Browser(edge)), slow)
 	l.await()
 	return l
+}
+
+func (l *load) add(b *lab.Browser, slow time.Duration) {
+	const pause, most = 10 * time.Millisecond, 100_000
+	for _, request := range []func() error{
+		func() error { return l.get(b) },
+		func() error { return l.post(b, 100, 0) },
+		func() error { return l.post(b, 100<<10, slow) }, // too long for an edge to keep
+	} {
+		l.workers.Go(func() {
+			for i := 0; i < most && !l.stopped.Load(); i++ {
+				if err := request(); err != nil {
+					l.note(func() { l.failures = append(l.failures, fmt.Errorf("%s: %w", time.Now().Format(time.StampMilli), err)) })
+				}
+				time.Sleep(pause)
+			}
+		})
+	}
 }
 
 func (l *load) note(change func()) {
@@ -72,7 +76,9 @@ func (l *load) get(b *lab.Browser) error {
 func (l *load) post(b *lab.Browser, size int, sleep time.Duration) error {
 	// With a plain reader the client cannot repeat a request and hide a failure.
 	req, _ := http.NewRequest(http.MethodPost, notesURL+"/post?sleep="+sleep.String(), noise(int64(size)))
-	req.ContentLength = int64(size)
+	if req.ContentLength = int64(size); b.Transport.ForceAttemptHTTP2 { // but for one that GOAWAY says was not taken, as browsers do
+		req.GetBody = func() (io.ReadCloser, error) { return io.NopCloser(noise(int64(size))), nil }
+	}
 	length, err := lab.Body(b.Do(req))
 	if err == nil {
 		l.note(func() { l.posts++ })

@@ -136,7 +136,7 @@ func TestDeployerStaysWithinItsGrant(t *testing.T) {
 		f.feed(t, "hush", "secret", "set", name).OK()
 	}
 	f.Deploy(service("wiki", process(t, "web", "one"), `secrets = ["A=others"]`, internalRoute)).OK()
-	f.Deploy(with(fmt.Sprintf(`volumes = ["%s:host:ro"]`, t.TempDir()))).OK()
+	f.Deploy(with(fmt.Sprintf(`volumes = ["%s:host"]`, t.TempDir()))).OK()
 	f.Deploy(with(`secrets = ["A=own"]`)).OK()
 
 	f.Deploy(with(`secrets = ["A=own", "B=granted"]`), "--config", dir).OK()

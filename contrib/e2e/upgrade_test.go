@@ -43,6 +43,9 @@ func TestAgentsUpgradeUnderLoad(t *testing.T) {
 	f.Deploy(service("notes", container("web", l.Push("app:v1", "one")), publicRoute("notes.example.com"))).OK()
 	runs, path := f.engine.Runs(), filepath.Join(t.TempDir(), "mcp-agent")
 	load, socket := startLoad(t, f.Cluster, f.edge, 300*time.Millisecond), openSocket(t, f.Browser(f.edge), "notes.example.com")
+	keptAlive := f.Browser(f.edge)
+	keptAlive.Transport.DisableKeepAlives, keptAlive.Transport.MaxIdleConnsPerHost = false, 3
+	load.add(keptAlive, 0)
 	for _, mark := range []string{"second", "third"} {
 		digest := variant(t, path, mark)
 		lab.Contains(t, f.Must("agent", "upgrade", "--binary", filepath.Dir(path)), "rift: ok", "svc: ok")
