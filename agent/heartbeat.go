@@ -5,10 +5,8 @@ import (
 	"context"
 	"crypto/rand"
 	"encoding/json"
-	"fmt"
 	"net"
 	goruntime "runtime"
-	"slices"
 	"strconv"
 	"strings"
 	"sync/atomic"
@@ -129,30 +127,4 @@ func (a *agent) heartbeat(ctx context.Context) subjects.Heartbeat {
 		beat.DiskTotal, beat.DiskFree = usage.Total, usage.Free
 	}
 	return beat
-}
-
-func (a *agent) review(ctx context.Context) {
-	for ok, low := true, false; ok; ok = bus.Sleep(ctx, reviewInterval) {
-		usage := a.heartbeat(ctx).Usage
-		if usage.DiskLow() && !low {
-			a.events.Emit(subjects.Event{Kind: subjects.EventDiskLow, Severity: subjects.SeverityError, Message: fmt.Sprintf("the disk of %s has %d MiB free", a.id.Node, usage.DiskFree>>20)})
-		}
-		low = usage.DiskLow()
-		a.failingCerts.Store(new(failing(a.certs.List())))
-		a.engine.check(ctx)
-		a.routes.Retry()
-		a.proxy.Port(spec.HTTPSPort)
-	}
-}
-
-// failing returns always the same few names, so that a heartbeat stays small and alerts stay put.
-func failing(all []subjects.Certificate) (names []string) {
-	const most = 8
-	for _, c := range all {
-		if c.Problem != "" {
-			names = append(names, c.Name)
-		}
-	}
-	slices.Sort(names)
-	return names[:min(len(names), most)]
 }

@@ -21,7 +21,7 @@ func (a *agent) loadNames() (err error) {
 		bind = netip.Addr{}
 	}
 	root := filepath.Join(a.cfg.Dir, caFile)
-	cfg := names.Config{Dir: filepath.Join(a.cfg.Dir, "names"), Node: a.id.Node, CAFile: root, CA: a.id.ca, Relay: len(a.cfg.Addresses) == 0, Bind: bind}
+	cfg := names.Config{Dir: filepath.Join(a.cfg.Dir, "names"), Node: a.id.Node, CAFile: root, CA: a.id.ca, Relay: len(a.cfg.Addresses) == 0, Bind: bind, Containers: a.engine.client != nil}
 	cfg.Changed = func(records iter.Seq[subjects.Record], ofNodes bool) {
 		if ofNodes {
 			var ips []netip.Addr

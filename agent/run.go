@@ -18,6 +18,8 @@ import (
 // trialTime is how long a successor has to become healthy.
 const trialTime = 30 * time.Second
 
+const programsDir = "bin"
+
 // A life is one process's time as a node's agent. It has more than one agent only if a successor fails.
 type life struct {
 	cfg         Config
@@ -33,7 +35,7 @@ type life struct {
 
 // Run runs the node until ctx ends, or another process has taken over. Its instances go on running after that.
 func Run(ctx context.Context, cfg Config) error {
-	l := &life{cfg: cfg, programs: upgrade.Programs{Dir: filepath.Join(cfg.Dir, "bin")}, started: time.Now().UTC(), sent: make(chan string, 1)}
+	l := &life{cfg: cfg, programs: upgrade.Programs{Dir: filepath.Join(cfg.Dir, programsDir)}, started: time.Now().UTC(), sent: make(chan string, 1)}
 	defer l.leaving.Wait()
 	files, err := l.begin()
 	for news := []subjects.Event(nil); err == nil; {
@@ -56,7 +58,7 @@ func Run(ctx context.Context, cfg Config) error {
 	return err
 }
 
-// begin takes what a predecessor left. With none, it becomes the program that counts, if that is another.
+// begin takes what a predecessor left.
 func (l *life) begin() (files handover.Files, err error) {
 	if l.cfg.Handover == nil {
 		return nil, nil
@@ -65,18 +67,25 @@ func (l *life) begin() (files handover.Files, err error) {
 		l.programs.Installed = l.predecessor.Installed
 		return l.predecessor.Files, nil
 	}
-	const variable = "MCP_INSTALLED"
-	if l.programs.Installed = os.Getenv(variable); l.programs.Installed != "" {
-		return nil, os.Unsetenv(variable)
+	l.programs.Installed = cmp.Or(os.Getenv(installedVariable), executable())
+	return nil, os.Unsetenv(installedVariable)
+}
+
+// installedVariable tells a program that was sent which one was started.
+const installedVariable = "MCP_INSTALLED"
+
+func executable() string {
+	path, _ := os.Executable() // without it, a restart reports that there is no program
+	return path
+}
+
+// Become replaces this process with the program that was sent to a node, if that counts. It returns if there is none, or this is it.
+func Become(dir string) error {
+	programs := upgrade.Programs{Dir: filepath.Join(dir, programsDir), Installed: executable()}
+	if current := programs.Current(); current != programs.Installed && os.Getenv(installedVariable) == "" && !handover.Begun() {
+		return syscall.Exec(current, os.Args, append(os.Environ(), installedVariable+"="+programs.Installed))
 	}
-	if l.programs.Installed, err = os.Executable(); err != nil {
-		return nil, err
-	}
-	if current := l.programs.Current(); current != l.programs.Installed {
-		err := syscall.Exec(current, os.Args, append(os.Environ(), variable+"="+l.programs.Installed))
-		l.cfg.Log.Warn("could not run the program that was sent; this is the installed one", "err", err)
-	}
-	return nil, nil
+	return nil
 }
 
 // awaitProgram returns one to hand over to, or "" when it is time to stop.

@@ -2,6 +2,7 @@ package agent
 
 import (
 	"context"
+	"crypto/rand"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -101,7 +102,7 @@ func (l *engineLink) problem() string {
 // Detect finds the engine that r describes, and returns "podman" or "docker".
 // With try it also makes sure that the engine can start a container.
 func (r Runtime) Detect(ctx context.Context, try bool) (kind string, err error) {
-	client, closeAll, err := r.open(ctx, runtime.Owner{Cluster: "try", Node: newPulse().boot}, slog.New(slog.DiscardHandler))
+	client, closeAll, err := r.open(ctx, runtime.Owner{Cluster: "try", Node: rand.Text()[:8]}, slog.New(slog.DiscardHandler))
 	if err != nil {
 		return "", err
 	}

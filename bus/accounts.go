@@ -1,7 +1,6 @@
 package bus
 
 import (
-	"cmp"
 	"fmt"
 	"math"
 	"time"
@@ -118,7 +117,10 @@ func (h *Hub) admit(claims *jwt.AccountClaims) error {
 func (h *Hub) update(claims *jwt.AccountClaims) error {
 	_, unknown := h.accounts.Fetch(claims.Subject)
 	token, err := sign(claims, h.keys.Operator)
-	if err := cmp.Or(err, h.accounts.Store(claims.Subject, token)); err != nil || unknown != nil {
+	if err == nil {
+		err = h.accounts.Store(claims.Subject, token)
+	}
+	if err != nil || unknown != nil {
 		return err
 	}
 	account, err := h.server.LookupAccount(claims.Subject)

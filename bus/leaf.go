@@ -20,11 +20,11 @@ import (
 
 const (
 	// relinkDelay, with as much jitter again, separates rounds of dialling.
-	relinkDelay = 500 * time.Millisecond
+	relinkDelay, longestSpread = 500 * time.Millisecond, 8 * time.Second
 	// betterInterval is how often a link on a fallback address tries the better ones.
 	betterInterval = 5 * time.Second
 	// NATS has no callback for the state of a leaf link, so it is polled.
-	linkPoll = 250 * time.Millisecond
+	linkPoll = 500 * time.Millisecond
 )
 
 var errNotAccepted = errors.New("the master answered but did not accept this node; if it was removed, join it again")
@@ -76,18 +76,23 @@ func (l *Leaf) Close() {
 // Link keeps a link to the hub's best address that works, until ctx ends. For
 // each link it runs session, whose context ends with the link.
 func (l *Leaf) Link(ctx context.Context, session func(ctx context.Context, address string)) {
-	lastErr := ""
+	lastErr, spread := "", relinkDelay
 	for ctx.Err() == nil {
+		began := time.Now()
 		_, address, err := First(ctx, l.cfg.Addresses(), l.connect)
 		if err != nil {
 			if err.Error() != lastErr && ctx.Err() == nil {
 				l.cfg.Log.Warn("no link to the master; still trying", "err", err)
 			}
 			lastErr = err.Error()
-			Sleep(ctx, relinkDelay+rand.N(relinkDelay))
+			// A master that is slow to answer may be swamped by all its nodes at once, and quick repeats would keep it so.
+			if spread = min(2*spread, longestSpread); time.Since(began) < AddressTimeout {
+				spread = relinkDelay
+			}
+			Sleep(ctx, relinkDelay+rand.N(spread))
 			continue
 		}
-		lastErr = ""
+		lastErr, spread = "", relinkDelay
 		l.cfg.Log.Info("linked to the master", "address", address)
 		l.hold(ctx, address, session)
 	}

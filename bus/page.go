@@ -50,7 +50,7 @@ func PageOf[T any](items []T, key func(T) string, req subjects.PageRequest) subj
 	for i, from := range order {
 		sorted[i] = items[from]
 	}
-	n := Fit(sorted)
+	n := fit(sorted)
 	for n < len(sorted) && keys[order[n]] == keys[order[n-1]] {
 		n++
 	}
@@ -61,8 +61,8 @@ func PageOf[T any](items []T, key func(T) string, req subjects.PageRequest) subj
 	return page
 }
 
-// Fit returns how many of the first items make one page: at least one, if any.
-func Fit[T any](items []T) int {
+// fit returns how many of the first items make one page: at least one, if any.
+func fit[T any](items []T) int {
 	size := 0
 	for i, item := range items {
 		data, _ := json.Marshal(item)
@@ -76,7 +76,7 @@ func Fit[T any](items []T) int {
 // Pages cuts items into pages.
 func Pages[T any](items []T) (pages [][]T) {
 	for len(items) > 0 {
-		n := Fit(items)
+		n := fit(items)
 		pages, items = append(pages, items[:n]), items[n:]
 	}
 	return pages

@@ -19,13 +19,13 @@ import (
 )
 
 const (
-	// MaxFrame is the most data that Writer puts in a frame.
-	MaxFrame = 32 << 10
+	// maxFrame is the most data that Writer puts in a frame.
+	maxFrame = 32 << 10
 	// frameCost is added to a frame's length, so that empty frames fill a window too.
 	frameCost = 64
 	// A sender keeps in flight what was read in the last windowTime, within these
 	// bounds. So on a slow link, a heartbeat waits behind about that much time.
-	minWindow, maxWindow = 2 * MaxFrame, 4 << 20
+	minWindow, maxWindow = 2 * maxFrame, 4 << 20
 	windowTime           = 400 * time.Millisecond
 	// A stream with no frame or ack for streamSilence is broken.
 	ackInterval, streamSilence = 2 * time.Second, 20 * time.Second

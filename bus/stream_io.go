@@ -17,7 +17,7 @@ type frameWriter struct {
 }
 
 func (w frameWriter) Write(p []byte) (n int, err error) {
-	for part := range slices.Chunk(p, MaxFrame) {
+	for part := range slices.Chunk(p, maxFrame) {
 		if err := w.stream.Send(w.kind, part); err != nil {
 			return n, err
 		}

@@ -39,7 +39,10 @@ func (b *bucket) takeOver(ctx context.Context) (err error) {
 	if b.revision != 0 {
 		return nil
 	}
-	if err = cmp.Or(b.store.room(), b.store.open(ctx, b.name)); err == nil {
+	if err = b.store.room(); err == nil {
+		err = b.store.open(ctx, b.name)
+	}
+	if err == nil {
 		b.revision, err = b.publish(ctx, fenceKey, nil)
 	}
 	return err
@@ -66,7 +69,12 @@ func (b *bucket) write(key string, data []byte) error {
 // publish repeats a message under one id, which the stream stores once.
 func (b *bucket) publish(ctx context.Context, key string, data []byte, options ...jetstream.PublishOpt) (revision uint64, err error) {
 	options = append(options, jetstream.WithMsgID(nuid.Next()), jetstream.WithRetryAttempts(0))
+	whole, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
 	err = persist(ctx, func(ctx context.Context) error {
+		if b.store.opts.Replicas <= 1 { // a lone server checks the revision before the id, so a repeat of a slow write would fail
+			ctx = whole
+		}
 		msg := &nats.Msg{Subject: "$KV." + b.name + "." + key, Data: data}
 		if data == nil {
 			msg.Header = nats.Header{headerOperation: {"DEL"}}

@@ -38,7 +38,7 @@ const (
 	EventNodeJoined   = "node.joined"   // the token was used
 	EventNodeRemoved  = "node.removed"  // the node was cut off
 	EventNodeUp       = "node.up"       // the node is healthy
-	EventNodeDegraded = "node.degraded" // the agent answers but its engine does not
+	EventNodeDegraded = "node.degraded" // the agent answers, but its engine does not or a sync fails
 	EventNodeDown     = "node.down"     // heartbeats stopped and a probe got no answer
 
 	EventNodeCordoned   = "node.cordoned"   // it takes no new service
@@ -94,7 +94,7 @@ const (
 	EventInstanceUnhealthy = "instance.unhealthy" // it stopped answering; data.component, data.instance
 	EventInstanceExited    = "instance.exited"    // it ended unasked; data.component, data.instance, data.exit_code
 	EventInstanceMissing   = "instance.missing"   // something else removed it; data.component, data.instance
-	EventInstanceOOM       = "instance.oom"       // it was killed for lack of memory
+	EventInstanceOOM       = "instance.oom"       // it was killed for lack of memory; data.component, data.instance, data.exit_code
 	EventInstanceCrashLoop = "instance.crashloop" // it has been restarted four times in a row; data.component
 	EventInstanceFlapping  = "instance.flapping"  // it has failed and recovered four times in 15 minutes; data.component
 	EventDiskLow           = "disk.low"           // the disk of a node, or of a master, is nearly full

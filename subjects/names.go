@@ -45,7 +45,7 @@ type Lookup struct {
 	CNAMEs []string     `json:"cnames,omitempty"`
 	IPs    []netip.Addr `json:"ips"`
 	Edges  []string     `json:"edges"`
-	// Problem is set unless every IP is an edge's, and Create then has the records that it should have.
+	// Problem is set unless every IP is an edge's, and if none is, Create has the records that it should have.
 	Problem string   `json:"problem,omitempty"`
 	Create  []string `json:"create,omitempty"`
 }

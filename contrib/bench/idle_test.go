@@ -26,7 +26,7 @@ func idle(r run) {
 	profile("idle master", hub, 50)
 	profile("idle agent", m, 50)
 	var masterCPU, agentCPU, masterMemory, agentMemory series
-	for range size(r, 4, 1) {
+	for range size(r, 3, 1) {
 		shares := shareOfACore(size(r, 30*time.Second, time.Millisecond), c.Master.Process, node.Process)
 		masterCPU, agentCPU = append(masterCPU, shares[0]), append(agentCPU, shares[1])
 		masterMemory, agentMemory = append(masterMemory, megabytes(c.Master.Memory())), append(agentMemory, megabytes(node.Memory()))

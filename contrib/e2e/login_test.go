@@ -146,6 +146,7 @@ func TestDeployerStaysWithinItsGrant(t *testing.T) {
 	}
 	f.Deploy(service("other", process(t, "web", "one")), "--config", dir).Fails(1, "not of other")
 	f.Deploy(with(`secrets = ["A=others"]`), "--config", dir).Fails(1, "not granted: the secret others")
+	f.Deploy(with("[[components.routes]]\nname = \"db\"\nhostname = \"db.svc.mcp.internal\""), "--config", dir).Fails(1, "internal hostnames must be")
 	as("rollback", "notes", "--to", "1").Fails(1, "not granted: host-mounts")
 	for keys, power := range map[string]string{
 		`volumes = ["/etc:/etc:ro"]`: "host-mounts", `volumes = ["theirs:/data:external"]`: "host-mounts", `ports = ["5432:5432"]`: "host-ports",

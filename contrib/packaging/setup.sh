@@ -26,6 +26,9 @@ After=user@$uid.service
 [Service]
 Environment=XDG_RUNTIME_DIR=/run/user/$uid
 END
+# Before systemd 252 a user gets no cpu controller, which cpus needs.
+mkdir -p "/etc/systemd/system/user@$uid.service.d"
+printf '[Service]\nDelegate=pids memory cpu\n' >"/etc/systemd/system/user@$uid.service.d/mcp.conf"
 runuser -u mcp-agent -- sh -c 'cd /var/lib/mcp-agent && wants=.config/systemd/user/sockets.target.wants && mkdir -p $wants && ln -sf /usr/lib/systemd/user/podman.socket $wants/'
 
 if [ -d /run/systemd/system ]; then

@@ -24,9 +24,9 @@ const firstPort = 10000
 
 func main() {
 	dir, ip := os.Args[1], os.Args[2]
-	// Their shared heap has a thousand copies of the zone, and each collection takes the whole machine for seconds.
+	// Their shared heap is gigabytes, and each collection takes the whole machine for seconds.
 	debug.SetGCPercent(-1)
-	debug.SetMemoryLimit(12 << 30)
+	debug.SetMemoryLimit(7 << 30)
 	port := firstPort
 	for lines := bufio.NewScanner(os.Stdin); lines.Scan(); port++ {
 		token, err := bus.ParseToken(lines.Text())

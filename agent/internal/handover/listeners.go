@@ -80,7 +80,8 @@ func duplicate(ln syscall.Conn) (file *os.File, err error) {
 		return nil, err
 	}
 	var copied int
-	if err := cmp.Or(raw.Control(func(fd uintptr) { copied, err = unix.FcntlInt(fd, unix.F_DUPFD_CLOEXEC, 0) }), err); err != nil {
+	closed := raw.Control(func(fd uintptr) { copied, err = unix.FcntlInt(fd, unix.F_DUPFD_CLOEXEC, 0) })
+	if err := cmp.Or(closed, err); err != nil {
 		return nil, err
 	}
 	return os.NewFile(uintptr(copied), "listener"), nil

@@ -11,7 +11,7 @@ import (
 	"time"
 )
 
-// variable has a legacy in JSON. Descriptor 3 takes the successor's reports, and the listeners follow in order.
+// variable has a bequest in JSON. Descriptor 3 takes the successor's reports, and the listeners follow in order.
 // Each release must be able to follow and to precede the others, so this only ever grows.
 const (
 	variable = "MCP_HANDOVER"
@@ -24,7 +24,7 @@ const (
 	Healthy = "healthy"
 )
 
-type legacy struct {
+type bequest struct {
 	Listeners []string `json:"listeners"`
 	Terms
 }
@@ -52,7 +52,7 @@ func Start(program string, files Files, terms Terms) (*Successor, error) {
 		return nil, err
 	}
 	defer writer.Close()
-	cmd, l := exec.Command(program, os.Args[1:]...), legacy{Terms: terms}
+	cmd, l := exec.Command(program, os.Args[1:]...), bequest{Terms: terms}
 	cmd.Stdout, cmd.Stderr, cmd.ExtraFiles = os.Stdout, os.Stderr, []*os.File{writer}
 	for key, file := range files {
 		l.Listeners, cmd.ExtraFiles = append(l.Listeners, key), append(cmd.ExtraFiles, file)
@@ -111,7 +111,7 @@ type Predecessor struct {
 
 // Inherit returns nil if there is none.
 func Inherit() *Predecessor {
-	var l legacy
+	var l bequest
 	if json.Unmarshal([]byte(os.Getenv(variable)), &l) != nil {
 		return nil
 	}
@@ -126,3 +126,6 @@ func Inherit() *Predecessor {
 	}
 	return p
 }
+
+// Begun reports whether a predecessor started this process.
+func Begun() bool { return os.Getenv(variable) != "" }

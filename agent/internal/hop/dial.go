@@ -44,7 +44,7 @@ func (n *Network) checkBackend(address string) error {
 	return err
 }
 
-// Relay opens a connection to a port of the first of some nodes that takes it, as an internal client.
+// Relay opens a connection to a port of any of some nodes that takes it, as an internal client.
 func (n *Network) Relay(ctx context.Context, nodes []string, h Header) (conn net.Conn, err error) {
 	for _, i := range rand.Perm(len(nodes)) {
 		n.mu.RLock()

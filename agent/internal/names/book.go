@@ -32,6 +32,8 @@ type Config struct {
 	// then call its own proxy, at Bind or else at their gateway, and that calls the others.
 	Relay bool
 	Bind  netip.Addr
+	// Containers says that the node can run some. Only they use the names of services.
+	Containers bool
 	// Changed is given the records whenever they are new, and told whether those of nodes may be.
 	Changed func(records iter.Seq[subjects.Record], ofNodes bool)
 }
@@ -51,7 +53,7 @@ func Load(cfg Config) (*Book, error) {
 	b := &Book{cfg: cfg, zone: zone{dir: cfg.Dir}}
 	if err := b.zone.load(); errors.Is(err, fs.ErrNotExist) {
 		return b, nil
-	} else if err != nil {
+	} else if err != nil || b.zone.NodesOnly && cfg.Containers {
 		b.zone = zone{dir: cfg.Dir}
 		return b, err
 	}
@@ -81,8 +83,13 @@ func (b *Book) Sync(_ context.Context, page subjects.NamesPage) (none subjects.E
 	for _, part := range b.pages {
 		page.Records = append(page.Records, part.Records...)
 	}
-	b.pages = nil
-	ofNodes := page.From == "" || slices.ContainsFunc(page.Records, func(r subjects.Record) bool { return r.Service == "" })
+	if b.pages, b.zone.NodesOnly = nil, !b.cfg.Containers; b.zone.NodesOnly {
+		page.Records = slices.DeleteFunc(page.Records, func(r subjects.Record) bool { return r.Service != "" })
+	}
+	ofNodes := page.From == "" || slices.ContainsFunc(page.Records, func(r subjects.Record) bool {
+		old, had := b.zone.Records[r.Name]
+		return r.Service == "" && (len(r.Nodes) > 0 || had && old.Service == "")
+	})
 	b.zone.change(page)
 	return none, errors.Join(b.apply(ofNodes), b.zone.save(page))
 }

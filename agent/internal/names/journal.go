@@ -2,7 +2,6 @@ package names
 
 import (
 	"bytes"
-	"cmp"
 	"encoding/json"
 	"os"
 	"path/filepath"
@@ -16,6 +15,8 @@ import (
 type zone struct {
 	Version string                     `json:"version"`
 	Records map[string]subjects.Record `json:"records"`
+	// NodesOnly says that the records of services are left out.
+	NodesOnly bool `json:"nodes_only,omitempty"`
 
 	dir string
 	// room is how many more records the journal takes. It is 0 while the journal's end may be torn.
@@ -55,8 +56,8 @@ func (z *zone) save(c subjects.NamesPage) (err error) {
 	if z.room -= len(c.Records) + 1; z.room > 0 && c.From != "" {
 		line, _ := json.Marshal(c)
 		err = disk.Append(z.journal(), append(line, '\n'))
-	} else if err = cmp.Or(disk.WriteJSON(z.file(), z), disk.Write(z.journal(), nil)); err == nil {
-		z.room = 4 * len(z.Records)
+	} else if err = disk.WriteJSON(z.file(), z); err == nil {
+		z.room, err = 4*len(z.Records), disk.Write(z.journal(), nil)
 	}
 	if err != nil {
 		z.room = 0

@@ -60,9 +60,9 @@ func Load(dir, node string, log *slog.Logger) *Outbox {
 	}
 	if err != nil { // a power cut came before they were synced
 		log.Warn("could not read some events that were waiting", "err", err)
-		paths, _ := filepath.Glob(filepath.Join(dir, "*"))
-		for _, path := range paths {
-			if !slices.ContainsFunc(o.queue, func(l *letter) bool { return o.path(l) == path }) {
+		entries, _ := os.ReadDir(dir)
+		for _, entry := range entries {
+			if path := filepath.Join(dir, entry.Name()); !slices.ContainsFunc(o.queue, func(l *letter) bool { return o.path(l) == path }) {
 				os.Remove(path)
 			}
 		}

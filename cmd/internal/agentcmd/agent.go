@@ -77,6 +77,11 @@ func serverCommand() *cobra.Command {
 		Example: "  mcp-agent server --config /var/lib/mcp-agent/mcp-agent.toml",
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			file, err := config.LoadAgent(path)
+			if file != nil { // even if it has problems, which may be keys that only the newer program knows
+				if err := agent.Become(file.Node.Dir); err != nil {
+					fmt.Fprintln(os.Stderr, "warning: the program that was sent does not run, so this is the installed one:", err)
+				}
+			}
 			if err != nil {
 				return err
 			}

@@ -63,9 +63,10 @@ func (a *app) agentCommand() *cobra.Command {
 }
 
 func (a *app) upgradeAll(ctx context.Context, c *client.Client, named []string, programs map[string]agentProgram) (result subjects.Result, err error) {
-	agents, err := client.List(ctx, c, subjects.AgentList)
-	if len(named) > 0 {
-		agents = make([]subjects.Agent, 1)
+	agents := make([]subjects.Agent, 1)
+	if len(named) == 0 {
+		agents, err = client.List(ctx, c, subjects.AgentList)
+	} else {
 		agents[0], err = client.Call(ctx, c, subjects.AgentGet, subjects.NodeRequest{Name: named[0]})
 	}
 	if err != nil {

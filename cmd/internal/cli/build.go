@@ -55,7 +55,7 @@ func (a *app) buildCommand() *cobra.Command {
 	}
 }
 
-// recipes is for after the profile has been loaded. With no workspace, sources are in the services directory.
+// recipes returns none if the profile does not load. With no workspace, sources are in the services directory.
 func (a *app) recipes(def *spec.Service, component string) (all []recipe) {
 	p, err := a.profile()
 	if err != nil {

@@ -37,6 +37,9 @@ func (a *app) eventsCommand() *cobra.Command {
 			if r.line.Profile, err = a.profile(); err != nil {
 				return err
 			}
+			if _, _, err := client.Identity(r.line.Profile); err != nil { // following would try it for ever
+				return err
+			}
 			defer r.line.Close()
 			if err = r.read(cmd.Context(), cmd.Flags().Changed("durable")); cmd.Context().Err() != nil && r.follow { // that is how following ends
 				return nil

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"os"
 	"slices"
@@ -14,7 +13,6 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/metacircular/mcp/bus"
 	"github.com/metacircular/mcp/cmd/internal/client"
 	"github.com/metacircular/mcp/cmd/internal/program"
 	"github.com/metacircular/mcp/subjects"
@@ -118,81 +116,6 @@ func show[T any](a *app, v T, text func(T)) error {
 	}
 	text(v)
 	return nil
-}
-
-// change makes a call that has steps, on each connection in turn, and shows each step as it ends.
-func change[Req any](ctx context.Context, a *app, call subjects.Call[Req, subjects.Result], service string, req Req, clients ...*client.Client) (all subjects.Result, err error) {
-	for i := 0; i < len(clients) && err == nil; i++ {
-		var result subjects.Result
-		result, err = client.Call(a.showingSteps(ctx, service), clients[i], call, req)
-		result.Nodes, result.Steps = append(all.Nodes, result.Nodes...), append(all.Steps, result.Steps...)
-		all = result
-	}
-	if ctx.Err() != nil {
-		err = errInterrupted
-	}
-	if a.json {
-		return all, cmp.Or(err, printJSON(withError(all, err)))
-	}
-	printURLs(all)
-	return all, err
-}
-
-func printURLs(result subjects.Result) {
-	for _, url := range result.URLs {
-		fmt.Println("  " + oneLine(url))
-	}
-}
-
-var errInterrupted = errors.New("interrupted; the change goes on without you, so see mcp status")
-
-// changeFleet makes a change that is about no service.
-func changeFleet[Req any](ctx context.Context, a *app, call subjects.Call[Req, subjects.Result], req Req) error {
-	return a.connected(ctx, func(c *client.Client) error {
-		_, err := change(ctx, a, call, "", req, c)
-		return err
-	})
-}
-
-func (a *app) showingSteps(ctx context.Context, service string) context.Context {
-	return bus.OnStep(ctx, func(s subjects.Step) { printStep(a.stepsOutput(), service, s) })
-}
-
-func (a *app) stepsOutput() *os.File {
-	if a.json {
-		return os.Stderr
-	}
-	return os.Stdout
-}
-
-// A resultJSON is a Result as the bus has it.
-type resultJSON struct {
-	subjects.Result
-	Error *subjects.Error `json:"error,omitempty"`
-}
-
-func withError(result subjects.Result, err error) resultJSON {
-	if err == nil {
-		return resultJSON{Result: result}
-	}
-	return resultJSON{result, &subjects.Error{Code: subjects.CodeOf(err), Message: err.Error()}}
-}
-
-var stepColours = map[string]int{subjects.StepOK: 32, subjects.StepWarning: 33, subjects.StepFailed: 31}
-
-func printStep(w *os.File, service string, s subjects.Step) {
-	status := s.Status
-	if colour, ok := stepColours[status]; ok && isTerminal(w) && os.Getenv("NO_COLOR") == "" {
-		status = fmt.Sprintf("\x1b[%dm%s\x1b[0m", colour, status)
-	}
-	switch {
-	case s.Name == "place":
-		fmt.Fprintf(w, "  %s: %s\n", service, oneLine(s.Detail))
-	case s.Detail != "":
-		fmt.Fprintf(w, "  %s: %s (%s)\n", s.Name, status, oneLine(s.Detail))
-	default:
-		fmt.Fprintf(w, "  %s: %s\n", s.Name, status)
-	}
 }
 
 // ago says roughly how long ago a time was, which may be nil.

@@ -112,9 +112,12 @@ func (a *Alerts) tell(ctx context.Context) error {
 			continue
 		}
 		err := a.Store.Publish(ctx, *r.Untold)
-		if a.Log.Info(r.Untold.Message, "event", r.Untold.Kind); err == nil && r.Untold.Kind == subjects.EventAlertResolved {
+		if err != nil {
+			return err
+		}
+		if a.Log.Info(r.Untold.Message, "event", r.Untold.Kind); r.Untold.Kind == subjects.EventAlertResolved {
 			err = a.State.Alerts.Delete(keyOf(r.Alert))
-		} else if err == nil {
+		} else {
 			err = a.State.Alerts.Put(keyOf(r.Alert), state.Alert{Alert: r.Alert})
 		}
 		if err != nil {

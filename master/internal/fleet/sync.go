@@ -171,33 +171,3 @@ func (f *Fleet) refresh(ctx context.Context, w *watcher) error {
 	}
 	return nil
 }
-
-// Held returns the nodes that hold an entry for a service, with what they observe.
-func (f *Fleet) Held(service string) map[string]subjects.Observation {
-	f.mu.Lock()
-	nodes := slices.Clone(f.reporters[service])
-	f.mu.Unlock()
-	held := map[string]subjects.Observation{}
-	for _, node := range nodes {
-		if o, ok := f.Presence(node).Services[service]; ok && f.state.IsHeld(node, o.Head) {
-			held[node] = o
-		}
-	}
-	return held
-}
-
-// Hosts returns the nodes that run a service or are about to: by the record, or by what they hold.
-func (f *Fleet) Hosts(service string) []string {
-	record, _ := f.state.Services.Get(service)
-	var nodes []string
-	for _, t := range record.Targets() {
-		nodes = append(nodes, t.Nodes...)
-	}
-	for node, o := range f.Held(service) {
-		if nodes = append(nodes, node); o.Tombstone {
-			nodes = slices.DeleteFunc(nodes, func(n string) bool { return n == node })
-		}
-	}
-	slices.Sort(nodes)
-	return slices.Compact(nodes)
-}

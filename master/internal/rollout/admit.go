@@ -43,6 +43,11 @@ func (ch *change) admit(ctx context.Context, action string, w subjects.Workload,
 // permit refuses a definition that asks for more than the caller was granted.
 func (ch *change) permit(ctx context.Context, def *spec.Service, now present) error {
 	user, _ := ch.state.Users.Get(bus.Caller(ctx))
+	for _, r := range def.Routes() {
+		if own := def.Name + "." + ch.cfg.Zone; user.Role != subjects.RoleAdmin && spec.InDomain(r.Hostname, ch.cfg.Zone) && !spec.InDomain(r.Hostname, own) {
+			return subjects.Errorf(subjects.CodeDenied, "a deployer's internal hostnames must be %s or under it, and %s is not", own, r.Hostname)
+		}
+	}
 	return user.Permits(def, cmp.Or(now.last, new(state.Target)).Definition)
 }
 

@@ -88,7 +88,7 @@ type claims struct {
 }
 
 func claimsOf(w subjects.Workload) claims {
-	var c claims
+	c := claims{hostnames: []string{w.Definition.Name + "." + w.Zone}} // it has that name with any routes, or none
 	for _, r := range w.Definition.Routes() {
 		c.add(w.NodeRoute(r))
 	}

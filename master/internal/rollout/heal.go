@@ -19,8 +19,8 @@ const (
 	healInterval, resumeInterval = 500 * time.Millisecond, 15 * time.Second
 	// together is how close two nodes' last heartbeats are if they were lost at once.
 	together = 30 * time.Second
-	// restartGrace is the further time that an agent gets which said that it was stopping.
-	restartGrace             = 20 * time.Second
+	// restartGrace is the further time that an agent gets which said that it was stopping. It outlasts a handover that fails.
+	restartGrace             = 45 * time.Second
 	firstRetry, longestRetry = 5 * time.Second, 5 * time.Minute
 	reachTimeout             = 2 * time.Second
 )

@@ -54,7 +54,10 @@ func (ch *change) halt(ctx context.Context) error {
 	if t.Restored && t.From != t.To {
 		return nil
 	}
-	return cmp.Or(ch.settleEdges(ctx), ch.stopOn(ctx, t.From))
+	if err := ch.settleEdges(ctx); err != nil {
+		return err
+	}
+	return ch.stopOn(ctx, t.From)
 }
 
 // stopOn returns once a node has stored a tombstone and has no instance left.

@@ -14,7 +14,7 @@ import (
 	"github.com/metacircular/mcp/subjects"
 )
 
-// maxUsers bounds what the holder of a token can add to the store.
+// maxUsers bounds the logins that the holder of a token can have at once.
 const maxUsers = 4096
 
 // Login makes a user of its own for each login, so that each can be removed.

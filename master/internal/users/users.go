@@ -98,8 +98,7 @@ func (u *Users) Remove(ctx context.Context, req subjects.UserRequest) (result su
 	if away := u.Fleet.Announce(ctx); len(away) > 0 {
 		step.Status, step.Detail = subjects.StepWarning, step.Detail+"; until they return, these nodes would still take an admin's --direct: "+strings.Join(away, ", ")
 	}
-	bus.Report(ctx, step)
-	return subjects.Result{Steps: []subjects.Step{step}}, nil
+	return bus.Done(ctx, step), nil
 }
 
 func (u *Users) revoke(name, actor string) error {

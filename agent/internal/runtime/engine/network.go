@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"net/netip"
+	"strings"
 	"sync"
 
 	"github.com/containerd/errdefs"
@@ -22,12 +23,15 @@ func (e *Engine) ensureNetwork(ctx context.Context, name, service string) (gatew
 	creating.Lock()
 	defer creating.Unlock()
 	found, err := e.api.NetworkInspect(ctx, name, client.NetworkInspectOptions{})
-	if errdefs.IsNotFound(err) {
+	// Docker also takes a name such as "db" for the start of an id.
+	if errdefs.IsNotFound(err) || errdefs.IsInvalidArgument(err) || err == nil && found.Network.Name != name {
 		if _, err = e.api.NetworkCreate(ctx, name, client.NetworkCreateOptions{Driver: "bridge", Labels: e.labels(service)}); err == nil {
 			found, err = e.api.NetworkInspect(ctx, name, client.NetworkInspectOptions{})
 		}
 	}
-	if err != nil {
+	if err != nil && strings.Contains(err.Error(), "address pool") {
+		return gateway, fmt.Errorf("create network %s: %w; each service has one, so give Docker more with default-address-pools in its daemon.json", name, plain(err))
+	} else if err != nil {
 		return gateway, fmt.Errorf("create network %s: %w", name, plain(err))
 	}
 	for _, subnet := range found.Network.IPAM.Config {
