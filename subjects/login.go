@@ -6,8 +6,10 @@ const ScopeLogin Scope = "_LOGIN.token"
 // Anonymous stands for the user in its subjects.
 const Anonymous = "anonymous"
 
-// Login trades a JWT from a configured issuer for credentials that expire.
-var Login = Call[LoginRequest, LoggedIn]{Scope: ScopeLogin, Verb: "redeem"}
+var (
+	// Login trades a JWT from a configured issuer for credentials that expire. Its user is "anonymous".
+	Login = Call[LoginRequest, LoggedIn]{Scope: ScopeLogin, Verb: "redeem"}
+)
 
 // A LoginRequest carries a token, and the NATS key that the user will sign in with.
 type LoginRequest struct {

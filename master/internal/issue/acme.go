@@ -65,7 +65,10 @@ func (is *Issuer) account(ctx context.Context) (account acme.Account, err error)
 		if err == nil {
 			stored.SealedKey, err = bus.Seal(is.Opener.Recipient, sealAccount, key)
 		}
-		if err := cmp.Or(err, is.State.Accounts.Put(is.accountKey(), stored)); err != nil {
+		if err == nil {
+			err = is.State.Accounts.Put(is.accountKey(), stored)
+		}
+		if err != nil {
 			return account, err
 		}
 	}
