@@ -183,8 +183,10 @@ func TestSuppliedCertificates(t *testing.T) {
 	secret := strings.Fields(wildcard.KeyPEM)[4]
 	lab.Lacks(t, bus.String(), "PRIVATE KEY", secret)
 	lab.Equal(t, "finding the key on the master or the worker", f.lab.Outside.Run("grep", "-rqF", secret, f.Master.Dir, f.worker.Dir).Code, 1)
+	f.Master.Env = append(f.Master.Env, quickAlerts)
 	f.Master.Restart()
 	f.Master.Await("cert.expiring")
+	f.awaitAlerts(t, "certificate-not-renewing *.example.com")
 	f.Must("cert", "remove", "*.example.com")
 	awaitSerial(t, f.public, f.Roots(), "")
 	lab.Await(t, func() error { return lab.Same("the edge's files", f.edge.Files("certs"), "[notes.example.com.pem]") })

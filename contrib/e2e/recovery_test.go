@@ -127,6 +127,7 @@ func TestFullDisksStopNothing(t *testing.T) {
 	deploy := func(version string) lab.Result {
 		return f.Deploy(service("notes", container("web", image), `env = ["VERSION=`+version+`"]`, publicRoute("notes.example.com")))
 	}
+	f.Master.Env = append(f.Master.Env, quickAlerts)
 	fillMaster, emptyMaster := shrink(f.Master)
 	fillAgent, emptyAgent := shrink(&f.worker.Daemon)
 	f.AwaitNode("rift", subjects.NodeHealthy)
@@ -136,6 +137,7 @@ func TestFullDisksStopNothing(t *testing.T) {
 	fillAgent()
 	deploy("two").Fails(1, "rift cannot store the change", "no space left on device")
 	f.worker.Await("disk.low", "agent.problem")
+	f.Master.Await(`the disk of rift has 0 MiB free" event=alert.firing`)
 	emptyAgent()
 	f.AwaitNode("rift", subjects.NodeHealthy)
 

@@ -32,12 +32,8 @@ func TestInstall(t *testing.T) {
 
 	t.Run("from the clone", func(t *testing.T) { tryDev(t, l.Machine("laptop"), prefix+"/bin/mcp", commit) })
 	t.Run("from the package", func(t *testing.T) {
-		m := l.Machine("server")
 		debs, _ := filepath.Glob(dist + "/*.deb")
-		// What dpkg and useradd write stays on the lab's machine.
-		m.Must("sh", "-ec", `for dir in usr etc var/log; do mkdir -p /run/up/$dir /run/work/$dir; mount -t overlay -o lowerdir=/$dir,upperdir=/run/up/$dir,workdir=/run/work/$dir overlay /$dir; done
-			mkdir -p /var/lib/dpkg/updates /var/lib/dpkg/info; touch /var/lib/dpkg/status`)
-		m.Must("dpkg", "--force-depends", "--install", debs[0])
+		m := followTheGuide(t, debs[0])
 		m.Must("dpkg", "--force-depends", "--install", debs[0])
 		lab.Equal(t, "the ranges of ids", m.Must("grep", "-c", "^mcp-agent:", "/etc/subuid"), 1)
 		for _, unit := range []string{"mcp-agent", "mcp-master"} {
@@ -47,7 +43,7 @@ func TestInstall(t *testing.T) {
 		lab.Contains(t, m.Must("cat", "/usr/lib/systemd/system/mcp-agent.service"), "\nKillMode=process\n")
 		lab.Contains(t, m.Must("man", "-l", "/usr/share/man/man1/mcp-deploy.1.gz"), "--dry-run")
 		lab.Contains(t, m.Must("bash", "-c", ". /usr/share/bash-completion/completions/mcp; complete -p mcp"), "__start_mcp")
-		asTheUnitsDo(t, m)
+		m.Run("/usr/bin/mcp-master", "init", "--dir", "/var/lib/mcp-master", "--address", m.Addr(9555)).Fails(2, "sudo -u mcp-master")
 		tryDev(t, m, "/usr/bin/mcp", commit)
 		m.Must("dpkg", "--force-depends", "--purge", "mcp")
 		m.Must("test", "!", "-e", "/usr/bin/mcp", "-a", "-e", "/var/lib/mcp-master/keys.json")
@@ -74,23 +70,4 @@ func tryDev(t *testing.T, m *lab.Machine, mcp, commit string) {
 	profile := regexp.MustCompile(`MCP_CONFIG=(\S+)`).FindStringSubmatch(dev.Log())[1]
 	lab.Contains(t, m.Must(mcp, "--config", profile, "deploy", "-f", m.Write("hello.toml", app)), "edge: ok", "https://hello.localhost:")
 	dev.Stop()
-}
-
-// asTheUnitsDo runs the daemons as their own users, with only the right to bind low ports.
-func asTheUnitsDo(t *testing.T, m *lab.Machine) {
-	as := func(daemon string, args ...string) []string {
-		return append([]string{"setpriv", "--reuid", daemon, "--regid", daemon, "--init-groups", "--inh-caps", "+net_bind_service", "--ambient-caps", "+net_bind_service",
-			"env", "-C", "/", "-i", "PATH=/usr/bin:/bin", "MCP_MASTER_DNS_CHECK=false", "/usr/bin/" + daemon}, args...)
-	}
-	mcp := func(args ...string) lab.Result {
-		return m.Run(append([]string{"/usr/bin/mcp", "--config", "/var/lib/mcp-master/admin"}, args...)...)
-	}
-	initialise := []string{"init", "--dir", "/var/lib/mcp-master", "--address", m.Addr(9555)}
-	m.Run(append([]string{"/usr/bin/mcp-master"}, initialise...)...).Fails(2, "sudo -u mcp-master")
-	m.Must(as("mcp-master", initialise...)...)
-	m.Start("master", as("mcp-master", "server")...).Await("master ready")
-	m.Must(as("mcp-agent", "join", mcp("node", "add", "vps", "--edge").OK(), "--dir", "/var/lib/mcp-agent", "--runtime", "process")...)
-	m.Start("agent", as("mcp-agent", "server")...).Await("linked to the master")
-	lab.Await(t, func() error { return lab.Has(mcp("node", "list").Stdout, "healthy") })
-	lab.Contains(t, mcp("deploy", "-f", m.Write("hello.toml", app)).OK()+"\n", "https://hello.localhost\n")
 }
