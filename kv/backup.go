@@ -45,7 +45,7 @@ func Snapshot(ctx context.Context, nc *nats.Conn, dir string) error {
 		changed := false
 		for _, stream := range streams {
 			state, err := stream.State()
-			if last, ok := taken[stream.Name()]; err == nil && ok && (last == state.LastSeq || stream.Name() == subjects.EventStream) && !(changed && rank(stream) >= 0) {
+			if last, ok := taken[stream.Name()]; err == nil && ok && (last == state.LastSeq || stream.Name() == subjects.EventStream) && (!changed || rank(stream) < 0) {
 				continue
 			}
 			changed, taken[stream.Name()] = true, state.LastSeq

@@ -44,7 +44,7 @@ func (w *world) injectFaults(random *rand.Rand, count int) {
 				w.note("HEALED %s", f.name)
 			}
 			// Most are short. Some outlast an election or a move, and after some all is left to recover.
-			time.Sleep([]time.Duration{100, 100, 300, 300, 600, 1000, 2000, 6000}[random.IntN(8)] * time.Millisecond)
+			time.Sleep(time.Duration([]int{100, 100, 300, 300, 600, 1000, 2000, 6000}[random.IntN(8)]) * time.Millisecond)
 		}
 		for len(broken) > 1 || len(broken) > 0 && (count == 0 || random.IntN(2) == 0) {
 			healOldest()

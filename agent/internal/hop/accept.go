@@ -33,9 +33,10 @@ func (n *Network) Accept(raw net.Conn, trusted func()) {
 	}
 	defer conn.Close()
 	name := bus.IdentityOf(certificateOf(conn)).Name
-	h, welcome, err := Header{}, welcome(welcomeAdmin), error(nil)
+	h, welcome := Header{}, welcome(welcomeAdmin)
 	direct := conn.ConnectionState().NegotiatedProtocol == bus.DirectProtocol
 	if !direct {
+		var err error
 		if h, err = readHeader(conn); err != nil {
 			return
 		}

@@ -57,7 +57,7 @@ func (r *receiver) apply(h *tar.Header, data io.Reader) error {
 	}
 	_, isBlock := h.PAXRecords[recordOffset]
 	_, isEnd := h.PAXRecords[recordLength]
-	if old, err := root.Lstat(name); err == nil && !(h.Typeflag == tar.TypeDir && old.IsDir()) && !((isBlock || isEnd) && old.Mode().IsRegular()) {
+	if old, err := root.Lstat(name); err == nil && (h.Typeflag != tar.TypeDir || !old.IsDir()) && (!isBlock && !isEnd || !old.Mode().IsRegular()) {
 		if err := root.RemoveAll(name); err != nil {
 			return err
 		}

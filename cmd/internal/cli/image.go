@@ -114,7 +114,7 @@ func sendLayer(ctx context.Context, c *client.Client, image v1.Image, digest str
 	if err != nil {
 		return err
 	}
-	var progress io.Writer = io.Discard
+	progress := io.Discard
 	if isTerminal(os.Stderr) {
 		progress = progressbar.DefaultBytes(length, digest[:19])
 	}

@@ -27,7 +27,7 @@ const (
 
 // retrySteps, times [acme] retry, are the waits after each failure in a row. The first is only to try
 // the other challenge. By default no hour has more than the five failures that Let's Encrypt allows a name.
-var retrySteps = []time.Duration{0, 1, 5, 15, 30, 30, 30, 60, 60, 120}
+var retrySteps = []int{0, 1, 5, 15, 30, 30, 30, 60, 60, 120}
 
 func orderKey(hostname string) string { return "order." + hostname }
 
@@ -99,7 +99,7 @@ func (is *Issuer) attempt(hostname, node, key string, csr *x509.CertificateReque
 	is.slots <- struct{}{}
 	defer func() { <-is.slots }()
 	o := is.order(hostname)
-	challenge, wait := acme.ChallengeTypeHTTP01, is.ACME.Retry*retrySteps[min(o.Failures, len(retrySteps)-1)]
+	challenge, wait := acme.ChallengeTypeHTTP01, is.ACME.Retry*time.Duration(retrySteps[min(o.Failures, len(retrySteps)-1)])
 	if o.ALPN {
 		challenge = acme.ChallengeTypeTLSALPN01
 	}
