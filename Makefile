@@ -1,5 +1,6 @@
 VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo devel)
-BUILD    = CGO_ENABLED=0 go build -trimpath -ldflags '-s -w -X github.com/metacircular/mcp/cmd/internal/program.version=$(VERSION)'
+COMMIT  ?= $(shell git rev-parse HEAD 2>/dev/null)
+BUILD    = CGO_ENABLED=0 go build -trimpath -ldflags '-s -w -X github.com/metacircular/mcp/cmd/internal/program.version=$(VERSION) -X github.com/metacircular/mcp/cmd/internal/program.commit=$(COMMIT)'
 PROGRAMS = ./cmd/mcp ./cmd/mcp-master ./cmd/mcp-agent
 
 # Tools are installed beside the build and kept out of go.mod.

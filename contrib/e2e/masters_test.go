@@ -1,13 +1,12 @@
 package e2e
 
 import (
-	"bytes"
 	"cmp"
 	"errors"
 	"fmt"
 	"os"
-	"path/filepath"
 	"slices"
+	"strings"
 	"syscall"
 	"testing"
 	"time"
@@ -46,9 +45,10 @@ func TestMasterKilledAtEachStepConverges(t *testing.T) {
 
 func TestFleetCatchesUpAfterTheMasterWasAway(t *testing.T) {
 	t.Parallel()
-	lab.Slow(t)
-	f := localFleet(t)
-	f.Deploy(notes(t, "one")).OK()
+	l := lab.New(t)
+	rift := l.Machine("rift")
+	f := newFleet(l, rift, lab.NodeOptions{Engine: rift.Engine(lab.Podman), Flags: []string{"--allow-exec"}})
+	f.Deploy(service("notes", container("web", l.Push("app:v1", "one")), publicRoute("notes.example.com"))).OK()
 	named := func(i int) string { return fmt.Sprint("s", i) }
 	deploy := func(i int) {
 		f.Deploy(service(named(i), process(t, "web", named(i)), publicRoute(named(i)+".example.com"))).OK()
@@ -67,8 +67,8 @@ func TestFleetCatchesUpAfterTheMasterWasAway(t *testing.T) {
 		lab.Equal(t, "the reply", f.public.Must("https://"+named(i+1)+".example.com"), named(i+1))
 		f.public.Refused("https://" + named(i) + ".example.com")
 		lab.Await(t, func() error {
-			zone, err := os.ReadFile(filepath.Join(f.worker.Dir, "names", "zone.json"))
-			has := func(i int) bool { return bytes.Contains(zone, []byte(named(i)+".svc.")) }
+			zone, err := f.public.Fetch(notesURL + "/file?path=/etc/hosts")
+			has := func(i int) bool { return strings.Contains(zone, named(i)+".svc.") }
 			return cmp.Or(err, lab.Same("the node's zone having the old and the new", []bool{has(i), has(i + 1)}, "[false true]"))
 		})
 	}

@@ -10,8 +10,8 @@ import (
 	"github.com/spf13/cobra"
 )
 
-// version is set by the Makefile.
-var version string
+// The Makefile sets these.
+var version, commit string
 
 // Version returns the release or commit that the program was built from.
 func Version() string {
@@ -24,25 +24,14 @@ func Version() string {
 	return "devel"
 }
 
-// commit is empty for a build from outside a checkout.
-func commit() string {
-	info, ok := debug.ReadBuildInfo()
-	for i := 0; ok && i < len(info.Settings); i++ {
-		if s := info.Settings[i]; s.Key == "vcs.revision" {
-			return s.Value
-		}
-	}
-	return ""
-}
-
 func versionCommand(name string) *cobra.Command {
 	var asJSON bool
 	cmd := &cobra.Command{Use: "version", Short: "Print the version", Example: "  " + name + " version", Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			if asJSON {
-				return json.NewEncoder(cmd.OutOrStdout()).Encode(map[string]string{"program": name, "version": Version(), "commit": commit(), "go": runtime.Version(), "os": runtime.GOOS, "arch": runtime.GOARCH})
+				return json.NewEncoder(cmd.OutOrStdout()).Encode(map[string]string{"program": name, "version": Version(), "commit": commit, "go": runtime.Version(), "os": runtime.GOOS, "arch": runtime.GOARCH})
 			}
-			_, err := fmt.Fprintf(cmd.OutOrStdout(), "%s %s (commit %.12s, %s %s/%s)\n", name, Version(), cmp.Or(commit(), "unknown"), runtime.Version(), runtime.GOOS, runtime.GOARCH)
+			_, err := fmt.Fprintf(cmd.OutOrStdout(), "%s %s (commit %.12s, %s %s/%s)\n", name, Version(), cmp.Or(commit, "unknown"), runtime.Version(), runtime.GOOS, runtime.GOARCH)
 			return err
 		}}
 	cmd.Flags().BoolVar(&asJSON, "json", false, "print JSON")

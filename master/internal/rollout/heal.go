@@ -18,7 +18,8 @@ import (
 const (
 	healInterval, resumeInterval = 500 * time.Millisecond, 15 * time.Second
 	// together is how close two nodes' last heartbeats are if they were lost at once.
-	together = 30 * time.Second
+	together       = 30 * time.Second
+	silentTogether = subjects.HeartbeatInterval + subjects.HeartbeatInterval/4
 	// restartGrace is the further time that an agent gets which said that it was stopping. It outlasts a handover that fails.
 	restartGrace             = 45 * time.Second
 	firstRetry, longestRetry = 5 * time.Second, 5 * time.Minute
@@ -150,7 +151,8 @@ func (h *healer) doubt(ctx context.Context, n state.Node, all []state.Node) stri
 	}
 	gone, there := 0, 0
 	for _, other := range all {
-		if q := h.fleet.Presence(other.Name); time.Since(q.Heard) < 2*subjects.HeartbeatInterval {
+		// One that was lost in the same moment may have been heard up to a heartbeat later.
+		if q := h.fleet.Presence(other.Name); time.Since(q.Heard) < 2*subjects.HeartbeatInterval && q.Heard.Sub(p.Heard) > silentTogether {
 			there++
 		} else if other.Registration != nil && !q.LostEarlier && q.Heard.Sub(p.Heard).Abs() < together {
 			gone++
