@@ -162,7 +162,7 @@ func (a *agent) claim(context.Context) (err error) {
 func (a *agent) connect(ctx context.Context) (err error) {
 	toMaster := bus.MasterTLS(a.id.ca)
 	toMaster.GetClientCertificate = func(*tls.CertificateRequestInfo) (*tls.Certificate, error) { return a.certs.Identity(), nil }
-	a.leaf, err = bus.StartLeaf(bus.LeafConfig{Node: a.id.Node, Addresses: a.masters, TLS: toMaster, Credentials: filepath.Join(a.cfg.Dir, credentialsFile), Log: a.cfg.Log})
+	a.leaf, err = bus.StartLeaf(bus.LeafConfig{Node: a.id.Node, Addresses: a.masters, Nodes: func() int { return len(a.network.Fleet().Peers) }, TLS: toMaster, Credentials: filepath.Join(a.cfg.Dir, credentialsFile), Log: a.cfg.Log})
 	if err != nil {
 		return err
 	}

@@ -21,6 +21,8 @@ import (
 const (
 	// relinkDelay, with as much jitter again, separates rounds of dialling.
 	relinkDelay, longestSpread = 500 * time.Millisecond, 8 * time.Second
+	// linkCost is about what a small master needs for each node that links.
+	linkCost = 15 * time.Millisecond
 	// betterInterval is how often a link on a fallback address tries the better ones.
 	betterInterval = 5 * time.Second
 	// NATS has no callback for the state of a leaf link, so it is polled.
@@ -34,7 +36,9 @@ type LeafConfig struct {
 	Node string
 	// Addresses are the hub's, best first: HOST:PORT or wss://HOST:PORT.
 	Addresses func() []string
-	TLS       *tls.Config
+	// Nodes, if set, returns the size of the fleet, so that its nodes do not all return at once.
+	Nodes func() int
+	TLS   *tls.Config
 	// Credentials is the path of a NATS creds file.
 	Credentials string
 	Log         *slog.Logger
@@ -88,6 +92,9 @@ func (l *Leaf) Link(ctx context.Context, session func(ctx context.Context, addre
 			// A master that is slow to answer may be swamped by all its nodes at once, and quick repeats would keep it so.
 			if spread = min(2*spread, longestSpread); time.Since(began) < AddressTimeout {
 				spread = relinkDelay
+			}
+			if l.cfg.Nodes != nil {
+				spread = max(spread, time.Duration(l.cfg.Nodes())*linkCost)
 			}
 			Sleep(ctx, relinkDelay+rand.N(spread))
 			continue

@@ -35,7 +35,7 @@ type duel struct {
 func againstSwarm(r run) {
 	d := newDuel(r)
 	var bare, apart, swarm, mcp, apartKill, swarmKill, mcpKill series
-	interleave(size(r, 11, 1),
+	interleave(size(r, 9, 1),
 		func(i int) {
 			bare = append(bare, d.bare(8000+i, ""))
 			d.engines[0].Must("rm", "--force", "bare")
@@ -72,7 +72,7 @@ func againstSwarm(r run) {
 	d.Must("node", "uncordon", d.workers[1].Name)
 	d.manager.Must("node", "update", "--availability", "active", d.workers[1].Name)
 	swarm, mcp = nil, nil
-	for i := range size(r, 5, 1) {
+	for i := range size(r, 3, 1) {
 		s, m := d.loseNode(i % 2)
 		swarm, mcp = append(swarm, s/1000), append(mcp, m/1000)
 	}

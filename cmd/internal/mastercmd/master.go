@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"runtime/debug"
 
 	"github.com/spf13/cobra"
 
@@ -62,6 +63,9 @@ func serverCommand() *cobra.Command {
 			cfg := file.Config()
 			cfg.Log, cfg.Version, cfg.Ready = program.Logger(os.Stderr, file.Log.Level), program.Version(), program.NotifyReady
 			cfg.Monitor = program.Monitor(file.Metrics.Listen, file.Metrics.Pprof)
+			if os.Getenv("GOGC") == "" { // its memory is worth more than the little that it computes
+				debug.SetGCPercent(50)
+			}
 			return master.Run(cmd.Context(), cfg)
 		},
 	}
