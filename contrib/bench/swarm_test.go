@@ -3,12 +3,14 @@ package bench
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"math/rand/v2"
 	"net"
 	"net/http"
 	"strconv"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/moby/moby/api/types/container"
@@ -30,6 +32,8 @@ type duel struct {
 	plain   *http.Client
 	api     *client.Client // of the first worker
 	image   string
+	// starting keeps probes off a new bridge until its link is up, as mcp does. ARP would cost them a second.
+	starting atomic.Bool
 }
 
 func againstSwarm(r run) {
@@ -135,6 +139,9 @@ func (d *duel) onEdge(name string) probe {
 
 func (d *duel) onWorker(i, port int) probe {
 	return func() (string, error) {
+		if d.starting.Load() {
+			return "", errors.New("it is starting")
+		}
 		return lab.Body(d.plain.Get("http://" + d.workers[i].Machine.Addr(port) + "/run"))
 	}
 }
@@ -166,6 +173,8 @@ func (d *duel) bare(port int, own string) float64 {
 	inner := network.MustParsePort("80/tcp")
 	return d.untilServed(d.onWorker(0, port), "", func() {
 		if own != "" {
+			d.starting.Store(true)
+			defer d.starting.Store(false)
 			_, err := d.api.NetworkCreate(d.Context(), own, client.NetworkCreateOptions{Driver: "bridge"})
 			lab.Check(d, err)
 		}
@@ -180,6 +189,8 @@ func (d *duel) bare(port int, own string) float64 {
 
 // startAgain is the least that any supervisor must do.
 func (d *duel) startAgain() {
+	d.starting.Store(true)
+	defer d.starting.Store(false)
 	select {
 	case <-d.api.ContainerWait(d.Context(), "bare", client.ContainerWaitOptions{}).Result:
 	case <-time.After(lab.Patience):
