@@ -226,7 +226,7 @@ func (a *agent) control(ctx context.Context) error {
 
 // masters returns the configured addresses, and then those of the other masters.
 func (a *agent) masters() []string {
-	return bus.Addresses("", slices.Concat(a.cfg.Masters, a.network.Fleet().Masters)...)
+	return bus.Addresses(slices.Concat(a.cfg.Masters, a.network.Fleet().Masters)...)
 }
 
 // load brings up the assignment on disk. What cannot be read is reported, and the rest runs.

@@ -96,7 +96,7 @@ func (a *agent) tunnelAddresses(ctx context.Context, via string) (addresses []st
 		own = []string{bound}
 	} else if len(own) == 0 {
 		// This sends nothing: it only has the kernel choose a source.
-		if conn, err := new(net.Dialer).DialContext(ctx, "udp", strings.TrimPrefix(via, "wss://")); err == nil {
+		if conn, err := new(net.Dialer).DialContext(ctx, "udp", strings.TrimPrefix(via, bus.Websocket)); err == nil {
 			own = []string{conn.LocalAddr().String()}
 			conn.Close()
 		}

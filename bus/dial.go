@@ -21,9 +21,9 @@ import (
 const AddressTimeout = 3 * time.Second
 
 // Addresses joins address lists in order, without blanks and duplicates.
-func Addresses(first string, rest ...string) []string {
+func Addresses(list ...string) []string {
 	var all []string
-	for _, address := range append([]string{first}, rest...) {
+	for _, address := range list {
 		if address != "" && !slices.Contains(all, address) {
 			all = append(all, address)
 		}
@@ -34,11 +34,11 @@ func Addresses(first string, rest ...string) []string {
 // WithPort returns the hosts of addresses, each with a port.
 func WithPort(addresses []string, port int) (moved []string) {
 	for _, address := range addresses {
-		if host, _, err := net.SplitHostPort(strings.TrimPrefix(address, websocketScheme)); err == nil {
+		if host, _, err := net.SplitHostPort(strings.TrimPrefix(address, Websocket)); err == nil {
 			moved = append(moved, net.JoinHostPort(host, strconv.Itoa(port)))
 		}
 	}
-	return Addresses("", moved...)
+	return Addresses(moved...)
 }
 
 // CheckAddress refuses what is not HOST:PORT.
@@ -108,10 +108,11 @@ func Dial(ctx context.Context, addresses []string, config *tls.Config, credentia
 	return nc, nil
 }
 
-const websocketScheme = "wss://"
+// Websocket starts an address at which the master speaks WebSocket.
+const Websocket = "wss://"
 
 func natsURL(address string) string {
-	if strings.HasPrefix(address, websocketScheme) {
+	if strings.HasPrefix(address, Websocket) {
 		return address
 	}
 	return "tls://" + address

@@ -127,7 +127,7 @@ func (l *Leaf) connect(ctx context.Context, address string) (none struct{}, err 
 
 // probe checks that the master is at an address.
 func (l *Leaf) probe(ctx context.Context, address string) (none struct{}, err error) {
-	conn, err := (&tls.Dialer{Config: l.cfg.TLS}).DialContext(ctx, "tcp", strings.TrimPrefix(address, websocketScheme))
+	conn, err := (&tls.Dialer{Config: l.cfg.TLS}).DialContext(ctx, "tcp", strings.TrimPrefix(address, Websocket))
 	if err != nil {
 		return none, err
 	}

@@ -164,11 +164,11 @@ func (cfg Config) issuers() (all []identity.Issuer) {
 func (cfg Config) hosts() []string {
 	var hosts []string
 	for _, address := range slices.Concat(cfg.Addresses, cfg.LeafAddresses) {
-		if host, _, err := net.SplitHostPort(strings.TrimPrefix(address, "wss://")); err == nil {
+		if host, _, err := net.SplitHostPort(strings.TrimPrefix(address, bus.Websocket)); err == nil {
 			hosts = append(hosts, host)
 		}
 	}
-	return bus.Addresses("", append(hosts, "localhost", "127.0.0.1", "::1")...)
+	return bus.Addresses(append(hosts, "localhost", "127.0.0.1", "::1")...)
 }
 
 func (cfg Config) fleet() fleet.Config {

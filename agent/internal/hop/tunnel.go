@@ -50,7 +50,7 @@ func (n *Network) keepTunnel(ctx context.Context, edge string) {
 		n.mu.RUnlock()
 		addresses, id := peer.Tunnel, rand.Text()
 		if slices.Contains(addresses, worked) {
-			addresses = bus.Addresses(worked, addresses...)
+			addresses = bus.Addresses(append([]string{worked}, addresses...)...)
 		}
 		conn, address, err := n.dial(ctx, peer, addresses, TunnelProtocol, &Header{Kind: KindLink, Link: id})
 		if err == nil {

@@ -95,5 +95,5 @@ func Outdate(p *config.Profile) {
 
 // Masters returns the profile's addresses of the master, and then those of the others that the CLI has learnt.
 func Masters(p *config.Profile) []string {
-	return bus.Addresses("", append(p.Master.All(), loadCache(p).Masters...)...)
+	return bus.Addresses(append(p.Master.All(), loadCache(p).Masters...)...)
 }

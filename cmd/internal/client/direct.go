@@ -39,7 +39,7 @@ func KnownNodes(p *config.Profile) []subjects.Node {
 		if i < 0 {
 			i, nodes = len(nodes), append(nodes, subjects.Node{Name: n.Name, Role: n.Role})
 		}
-		nodes[i].Addresses = bus.Addresses("", append(n.All(), nodes[i].Addresses...)...)
+		nodes[i].Addresses = bus.Addresses(append(n.All(), nodes[i].Addresses...)...)
 	}
 	return nodes
 }

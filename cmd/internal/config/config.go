@@ -27,7 +27,7 @@ const (
 )
 
 // Websocket starts an address at which the master speaks WebSocket.
-const Websocket = "wss://"
+const Websocket = bus.Websocket
 
 // IsWebsocket reports whether an address starts so.
 func IsWebsocket(address string) bool { return strings.HasPrefix(address, Websocket) }
@@ -56,7 +56,9 @@ type Endpoint struct {
 }
 
 // All returns the addresses in the order that they are tried.
-func (e Endpoint) All() []string { return bus.Addresses(e.Address, e.Addresses...) }
+func (e Endpoint) All() []string {
+	return bus.Addresses(append([]string{e.Address}, e.Addresses...)...)
+}
 
 // A Node is a [[nodes]] table.
 type Node struct {

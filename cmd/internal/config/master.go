@@ -192,7 +192,7 @@ func (c *Master) completeServer(f *file) {
 		}
 	}
 	if len(s.LeafAddresses) == 0 {
-		s.LeafAddresses = bus.Addresses("", append(leaves, slices.DeleteFunc(s.All(), func(a string) bool { return !IsWebsocket(a) })...)...)
+		s.LeafAddresses = bus.Addresses(append(leaves, slices.DeleteFunc(s.All(), func(a string) bool { return !IsWebsocket(a) })...)...)
 	}
 	if listed && s.WebsocketAddr == "" {
 		f.Add("server.websocket_addr", "is required, since an address starts with wss://")

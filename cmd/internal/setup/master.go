@@ -122,7 +122,7 @@ func addresses(flag string, given []string, port int) ([]string, error) {
 		}
 		all = append(all, scheme+address)
 	}
-	return bus.Addresses("", all...), nil
+	return bus.Addresses(all...), nil
 }
 
 func withPort(address string, port int) string {

@@ -124,7 +124,7 @@ func (f *Fleet) Masters() (addresses, leaves []string) {
 	for _, m := range f.state.Masters.All() {
 		addresses, leaves = slices.Concat(addresses, m.Addresses), slices.Concat(leaves, m.Leaves)
 	}
-	return bus.Addresses("", addresses...), bus.Addresses("", leaves...)
+	return bus.Addresses(addresses...), bus.Addresses(leaves...)
 }
 
 // Known returns the nodes that the configuration names in advance.

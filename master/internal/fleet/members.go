@@ -167,7 +167,7 @@ func (f *Fleet) Register(ctx context.Context, reg subjects.Registration) (none s
 		}
 	}
 	if len(reg.Addresses) > 0 {
-		reg.Addresses = bus.Addresses("", append(reg.Addresses, f.known(name).Addresses...)...)
+		reg.Addresses = bus.Addresses(append(reg.Addresses, f.known(name).Addresses...)...)
 	}
 	has := reg.Fleet
 	if reg.Fleet = ""; !reflect.DeepEqual(node.Registration, &reg) {

@@ -77,7 +77,7 @@ func (f *Fleet) TunnelOf(n state.Node) []string {
 		return reg.Tunnel
 	}
 	masters, _ := f.Masters()
-	return bus.Addresses("", slices.Concat(reg.Tunnel, bus.WithPort(masters, reg.TunnelPort))...)
+	return bus.Addresses(slices.Concat(reg.Tunnel, bus.WithPort(masters, reg.TunnelPort))...)
 }
 
 // Announce updates the roster, waits until the connected nodes have it, and returns the others.

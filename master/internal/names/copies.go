@@ -44,12 +44,7 @@ type version struct {
 	records map[string]subjects.Record
 }
 
-func (c *copies) poke() {
-	select {
-	case c.wake <- struct{}{}:
-	default:
-	}
-}
+func (c *copies) poke() { poke(c.wake) }
 
 // run goes round the nodes with one version at a time, so that what changes meanwhile travels together.
 func (c *copies) run(ctx context.Context, zone func() *snapshot) {

@@ -10,6 +10,8 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"github.com/metacircular/mcp/bus"
 )
 
 const hostAge, lookupTimeout = 30 * time.Second, 3 * time.Second
@@ -54,7 +56,7 @@ func (h *hosts) best(addresses []string) (ips []netip.Addr) {
 }
 
 func (h *hosts) of(address string) []netip.Addr {
-	name, _, _ := net.SplitHostPort(strings.TrimPrefix(address, "wss://"))
+	name, _, _ := net.SplitHostPort(strings.TrimPrefix(address, bus.Websocket))
 	if ip, err := netip.ParseAddr(name); err == nil {
 		return []netip.Addr{ip.Unmap()}
 	}

@@ -62,12 +62,7 @@ func newMirror(cfg Config, st *state.State, log *slog.Logger) (*mirror, error) {
 			CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }}}, nil
 }
 
-func (m *mirror) poke() {
-	select {
-	case m.wake <- struct{}{}:
-	default:
-	}
-}
+func (m *mirror) poke() { poke(m.wake) }
 
 func (m *mirror) run(ctx context.Context, current func() *snapshot) {
 	var retry time.Duration

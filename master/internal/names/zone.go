@@ -90,12 +90,7 @@ func Start(cfg Config, st *state.State, f *fleet.Fleet, log *slog.Logger) (z *Zo
 	}, nil
 }
 
-func (z *Zone) poke() {
-	select {
-	case z.wake <- struct{}{}:
-	default:
-	}
-}
+func (z *Zone) poke() { poke(z.wake) }
 
 func (z *Zone) run(ctx context.Context) {
 	z.fleet.Settled(ctx)
@@ -177,4 +172,11 @@ func (z *Zone) deriveLocked() *snapshot {
 
 func same(a, b subjects.Record) bool {
 	return a.Name == b.Name && a.Service == b.Service && a.Ready == b.Ready && slices.Equal(a.Nodes, b.Nodes) && slices.Equal(a.IPs, b.IPs) && slices.Equal(a.Ports, b.Ports)
+}
+
+func poke(wake chan<- struct{}) {
+	select {
+	case wake <- struct{}{}:
+	default:
+	}
 }
