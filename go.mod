@@ -23,7 +23,7 @@ require (
 	github.com/moby/moby/client v0.6.3
 	github.com/nats-io/jsm.go v0.4.1
 	github.com/nats-io/jwt/v2 v2.8.3
-	github.com/nats-io/nats-server/v2 v2.14.10 // with 2.15.3, three masters that restart twice can lose a stream's leader for good
+	github.com/nats-io/nats-server/v2 v2.14.10
 	github.com/nats-io/nats.go v1.56.0
 	github.com/nats-io/nkeys v0.4.17
 	github.com/nats-io/nuid v1.0.1

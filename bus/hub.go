@@ -48,6 +48,7 @@ type Hub struct {
 	control string
 	server  *server.Server
 	open    func()
+	opened  chan struct{}
 
 	accounts server.MemAccResolver
 	mu       sync.Mutex // held through a change to the accounts
@@ -62,7 +63,7 @@ func HubName(member int) string { return "master_" + strconv.Itoa(max(member, 1)
 // StartHub starts a hub.
 func StartHub(cfg HubConfig) (_ *Hub, err error) {
 	opened := make(chan struct{})
-	h := &Hub{keys: cfg.Keys, admitted: map[string]bool{}, revoked: map[string]bool{}, removed: map[string]bool{}, open: sync.OnceFunc(func() { close(opened) })}
+	h := &Hub{keys: cfg.Keys, opened: opened, admitted: map[string]bool{}, revoked: map[string]bool{}, removed: map[string]bool{}, open: sync.OnceFunc(func() { close(opened) })}
 	opts, err := hubOptions(cfg, &tls.Config{
 		MinVersion: tls.VersionTLS13,
 		GetCertificate: func(*tls.ClientHelloInfo) (*tls.Certificate, error) {
@@ -95,6 +96,16 @@ func StartHub(cfg HubConfig) (_ *Hub, err error) {
 
 // Open lets users and nodes in.
 func (h *Hub) Open() { h.open() }
+
+// Opened reports whether Open has been called.
+func (h *Hub) Opened() bool {
+	select {
+	case <-h.opened:
+		return true
+	default:
+		return false
+	}
+}
 
 // Leads reports whether this hub has the leader of a stream.
 func (h *Hub) Leads(stream string) bool { return h.server.JetStreamIsStreamLeader(h.control, stream) }

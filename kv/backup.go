@@ -9,7 +9,6 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
-	"time"
 
 	"github.com/nats-io/jsm.go"
 	"github.com/nats-io/jsm.go/api"
@@ -21,9 +20,6 @@ import (
 
 // snapshotAttempts is how often Snapshot tries for a moment in which no bucket changes.
 const snapshotAttempts = 5
-
-// restoreStall is longer than NATS waits for the next part of a restore.
-const restoreStall = 8 * time.Second
 
 // Snapshot writes each stream of a running store to a folder of its own in dir.
 //
@@ -64,22 +60,12 @@ func Snapshot(ctx context.Context, nc *nats.Conn, dir string) error {
 	return nil
 }
 
-// Restore fills a store from what Snapshot wrote. It can be run again after a failure, and leaves alone a store that is whole.
-func Restore(ctx context.Context, nc *nats.Conn, dir string, replicas int) error {
+// Restore fills a lone store, which must be empty, from what Snapshot wrote.
+func Restore(ctx context.Context, nc *nats.Conn, dir string) error {
 	manager, err1 := jsm.New(nc)
-	js, err2 := jetstream.New(nc)
-	folders, err3 := os.ReadDir(dir)
-	if err := errors.Join(err1, err2, err3); err != nil {
+	folders, err2 := os.ReadDir(dir)
+	if err := errors.Join(err1, err2); err != nil {
 		return err
-	}
-	if whole, err := manager.IsKnownStream(MetaStream); whole || err != nil {
-		return err
-	}
-	// NATS gives up a restore that was cut short only later, and then deletes whatever stream has its name.
-	if begun, err := manager.StreamNames(nil); err != nil {
-		return err
-	} else if replicas > 1 && len(begun) > 0 {
-		time.Sleep(restoreStall)
 	}
 	var names []string
 	for _, folder := range folders {
@@ -87,23 +73,12 @@ func Restore(ctx context.Context, nc *nats.Conn, dir string, replicas int) error
 			names = append(names, folder.Name())
 		}
 	}
-	s := &Store{js: js, opts: Options{Replicas: replicas}}
 	for _, name := range append(names, MetaStream) {
 		var snapshot struct{ Config api.StreamConfig }
 		data, err := os.ReadFile(filepath.Join(dir, name, "backup.json"))
 		if err = cmp.Or(err, json.Unmarshal(data, &snapshot)); err == nil {
-			if err = js.DeleteStream(ctx, name); errors.Is(err, jetstream.ErrStreamNotFound) {
-				err = nil
-			}
-		}
-		if replicas > 1 { // another server may ask for the data before this one knows where to send it
-			snapshot.Config.Placement = &api.Placement{Tags: []string{nc.ConnectedServerName()}}
-		}
-		if snapshot.Config.Replicas = 1; err == nil {
+			snapshot.Config.Replicas = 1
 			_, _, err = manager.RestoreSnapshotFromDirectory(ctx, name, filepath.Join(dir, name), jsm.RestoreConfiguration(snapshot.Config))
-		}
-		if err == nil {
-			err = s.ensure(ctx, name)
 		}
 		if err != nil {
 			return fmt.Errorf("restore the stream %s: %w", name, err)

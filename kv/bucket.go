@@ -25,6 +25,8 @@ const (
 	headerOperation = "KV-Operation"
 )
 
+func keySubject(bucket, key string) string { return "$KV." + bucket + "." + key }
+
 type bucket struct {
 	store *Store
 	name  string
@@ -75,7 +77,7 @@ func (b *bucket) publish(ctx context.Context, key string, data []byte, options .
 		if b.store.opts.Replicas <= 1 { // a lone server checks the revision before the id, so a repeat of a slow write would fail
 			ctx = whole
 		}
-		msg := &nats.Msg{Subject: "$KV." + b.name + "." + key, Data: data}
+		msg := &nats.Msg{Subject: keySubject(b.name, key), Data: data}
 		if data == nil {
 			msg.Header = nats.Header{headerOperation: {"DEL"}}
 		}

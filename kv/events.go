@@ -78,15 +78,19 @@ func (s *Store) Events(ctx context.Context, req subjects.EventsRequest) (page su
 	return page, err
 }
 
-func (s *Store) firstPage(ctx context.Context, req subjects.EventsRequest) (subjects.EventsPage, error) {
-	var state jetstream.StreamState
-	err := persist(ctx, func(ctx context.Context) error {
+func (s *Store) eventState(ctx context.Context) (state jetstream.StreamState, err error) {
+	err = persist(ctx, func(ctx context.Context) error {
 		stream, err := s.js.Stream(ctx, subjects.EventStream)
 		if err == nil {
 			state = stream.CachedInfo().State
 		}
 		return err
 	})
+	return state, err
+}
+
+func (s *Store) firstPage(ctx context.Context, req subjects.EventsRequest) (subjects.EventsPage, error) {
+	state, err := s.eventState(ctx)
 	if req.Last > 0 {
 		req.After = state.LastSeq - min(req.Last, state.LastSeq)
 	}
@@ -112,7 +116,7 @@ func (s *Store) firstPage(ctx context.Context, req subjects.EventsRequest) (subj
 // fill adds the events that follow a page's Next.
 func (s *Store) fill(ctx context.Context, page *subjects.EventsPage, filter subjects.EventFilter) error {
 	for seen, size := 0, 0; seen < pageEvents && size < pageBytes; seen++ {
-		msg, err := s.event(ctx, map[string]any{"seq": page.Next + 1, "next_by_subj": allEvents})
+		msg, err := Reader{s.js.Conn()}.next(ctx, subjects.EventStream, allEvents, page.Next)
 		if msg == nil {
 			return err
 		}

@@ -10,14 +10,11 @@ import (
 	"errors"
 	"fmt"
 	"strconv"
-	"strings"
 	"sync"
 
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 	"golang.org/x/sync/errgroup"
-
-	"github.com/metacircular/mcp/subjects"
 )
 
 // Format is the version of the store's layout that this release reads and writes.
@@ -52,7 +49,7 @@ type Store struct {
 	buckets map[string]*bucket
 }
 
-// Open opens the store behind a connection, making it if it is empty. It refuses
+// Open opens the store behind a connection, making a lone one if it is empty. It refuses
 // a store of a newer format before changing anything.
 func Open(ctx context.Context, nc *nats.Conn, opts Options) (*Store, error) {
 	js, err := jetstream.New(nc)
@@ -61,7 +58,12 @@ func Open(ctx context.Context, nc *nats.Conn, opts Options) (*Store, error) {
 	}
 	s := &Store{opts: opts, js: js, buckets: map[string]*bucket{}}
 	s.ctx, s.end = context.WithCancelCause(context.WithoutCancel(ctx))
-	if err := s.ensure(ctx, MetaStream); err != nil {
+	if opts.Replicas > 1 {
+		err = Reader{nc}.Whole(ctx)
+	} else {
+		err = s.ensureBucket(ctx, metaBucket)
+	}
+	if err != nil {
 		return nil, err
 	}
 	format, found, err := Reader{nc}.get(ctx, metaBucket, formatKey)
@@ -74,7 +76,7 @@ func Open(ctx context.Context, nc *nats.Conn, opts Options) (*Store, error) {
 	if err == nil && !found {
 		err = meta.write(formatKey, []byte(strconv.Itoa(Format)))
 	}
-	return s, cmp.Or(err, s.ensure(ctx, subjects.EventStream))
+	return s, cmp.Or(err, s.ensureEvents(ctx, 0))
 }
 
 // Context ends when the store takes no more writes. It must then be opened again.
@@ -90,22 +92,25 @@ func (s *Store) room() error {
 	return s.opts.Room()
 }
 
-// ensure makes a stream that is missing, and gives it the store's number of replicas.
-func (s *Store) ensure(ctx context.Context, name string) error {
-	replicas := max(s.opts.Replicas, 1)
+func (s *Store) ensureBucket(ctx context.Context, name string) error {
+	return s.ensure(ctx, "KV_"+name, func(ctx context.Context) error {
+		_, err := s.js.CreateKeyValue(ctx, jetstream.KeyValueConfig{Bucket: name, Storage: jetstream.FileStorage, Replicas: s.opts.Replicas})
+		return err
+	})
+}
+
+func (s *Store) ensureEvents(ctx context.Context, first uint64) error {
+	config := eventStreamConfig
+	config.Replicas, config.FirstSeq = s.opts.Replicas, first
+	return s.ensure(ctx, config.Name, func(ctx context.Context) error { _, err := s.js.CreateStream(ctx, config); return err })
+}
+
+// ensure makes a stream that is missing.
+func (s *Store) ensure(ctx context.Context, name string, create func(context.Context) error) error {
 	err := persist(ctx, func(ctx context.Context) error {
-		stream, err := s.js.Stream(ctx, name)
-		switch bucket, isBucket := strings.CutPrefix(name, "KV_"); {
-		case errors.Is(err, jetstream.ErrStreamNotFound) && isBucket:
-			_, err = s.js.CreateKeyValue(ctx, jetstream.KeyValueConfig{Bucket: bucket, Storage: jetstream.FileStorage, Replicas: replicas})
-		case errors.Is(err, jetstream.ErrStreamNotFound):
-			config := eventStreamConfig
-			config.Replicas = replicas
-			_, err = s.js.CreateStream(ctx, config)
-		case err == nil && stream.CachedInfo().Config.Replicas != replicas:
-			config := stream.CachedInfo().Config
-			config.Replicas, config.Placement = replicas, nil
-			_, err = s.js.UpdateStream(ctx, config)
+		_, err := s.js.Stream(ctx, name)
+		if errors.Is(err, jetstream.ErrStreamNotFound) {
+			return create(ctx)
 		}
 		return err
 	})
@@ -136,7 +141,7 @@ func (s *Store) open(ctx context.Context, name string) error {
 	if made && errors.Is(err, jetstream.ErrStreamNotFound) {
 		return fmt.Errorf("the store has lost its bucket %s; services keep running, and mcp-master restore brings back a backup", name)
 	} else if err == nil {
-		err = s.ensure(ctx, "KV_"+name)
+		err = s.ensureBucket(ctx, name)
 	}
 	if err != nil || made {
 		return err

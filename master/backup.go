@@ -4,11 +4,9 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"net"
 	"os"
 	"path/filepath"
-	"syscall"
 
 	"github.com/google/renameio/v2"
 	"github.com/nats-io/nats.go"
@@ -18,9 +16,8 @@ import (
 	"github.com/metacircular/mcp/master/internal/state"
 )
 
-// trioDir holds the store of one of three masters. NATS deletes the streams of a lone
-// server that becomes a member in place, so the two kinds never share a directory.
-const trioDir = "trio"
+// restoreDir holds a backup's snapshot of the store.
+const restoreDir = "restore"
 
 // Backup fills dir with the cluster's keys and a snapshot of its store, whether or not the master is running.
 func Backup(ctx context.Context, cfg Config, dir string) error {
@@ -60,15 +57,20 @@ func snapshotOffline(ctx context.Context, cfg Config, s *secrets, dir string) er
 		return err
 	}
 	return offline(cfg, s, func(nc *nats.Conn) error {
-		store, err := kv.Open(ctx, nc, kv.Options{}) // a master that has never run has none
-		if err == nil {
-			_, err = state.Open(ctx, store, cfg.Log)
-		}
-		if err != nil {
+		if err := openStore(ctx, cfg, nc); err != nil {
 			return err
 		}
 		return kv.Snapshot(ctx, nc, dir)
 	})
+}
+
+// openStore shows that a store can be read, and makes that of a master that has never run.
+func openStore(ctx context.Context, cfg Config, nc *nats.Conn) error {
+	store, err := kv.Open(ctx, nc, kv.Options{})
+	if err == nil {
+		_, err = state.Open(ctx, store, cfg.Log)
+	}
+	return err
 }
 
 // offline runs a hub that listens nowhere.
@@ -91,45 +93,10 @@ func Restore(ctx context.Context, cfg Config) error {
 	defer unlock()
 	dir := filepath.Join(cfg.Dir, restoreDir)
 	if cfg.alone() {
-		err = offline(cfg, s, func(nc *nats.Conn) error { return kv.Restore(ctx, nc, dir, 1) })
+		err = offline(cfg, s, func(nc *nats.Conn) error { return kv.Restore(ctx, nc, dir) })
 	}
 	if err != nil {
 		return err
 	}
 	return errors.Join(os.RemoveAll(dir), renameio.WriteFile(filepath.Join(cfg.Dir, "ca.pem"), s.ca.PEM, 0o644))
-}
-
-// Grow readies a lone master, which must be stopped, to be the first of three. It calls configure to
-// make the change, and fills their store at its next start. Its own store stays as it is.
-func Grow(ctx context.Context, cfg Config, configure func() error) error {
-	s, unlock, err := open(cfg.Dir)
-	if err != nil {
-		return fmt.Errorf("%w; stop it first", err)
-	}
-	defer unlock()
-	if _, err := os.Stat(filepath.Join(cfg.Dir, trioDir)); err == nil || !cfg.alone() {
-		return errors.New("this master is one of three already")
-	}
-	staged, dir := filepath.Join(cfg.Dir, restoreDir+".new"), filepath.Join(cfg.Dir, restoreDir)
-	err = cmp.Or(os.RemoveAll(staged), os.RemoveAll(dir), snapshotOffline(ctx, cfg, s, staged))
-	if err == nil {
-		syscall.Sync()
-		err = os.Rename(staged, dir)
-	}
-	if err != nil {
-		return err
-	}
-	return configure()
-}
-
-// checkLayout refuses a configuration that would start from another store than the one in use.
-func checkLayout(cfg Config) error {
-	has := func(name string) bool { _, err := os.Stat(filepath.Join(cfg.Dir, name)); return err == nil }
-	switch {
-	case cfg.alone() && has(trioDir):
-		return fmt.Errorf("%s is that of one of three masters, and the configuration has no [cluster]; to go back to one, restore a backup", cfg.Dir)
-	case !cfg.alone() && has("jetstream") && !has(trioDir) && !has(restoreDir):
-		return fmt.Errorf("%s is that of a lone master; take [cluster] out of the configuration, and run: mcp-master grow", cfg.Dir)
-	}
-	return nil
 }

@@ -8,7 +8,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"os"
 	"path/filepath"
 	"sync"
 	"sync/atomic"
@@ -26,8 +25,6 @@ import (
 )
 
 const (
-	// restoreDir holds a snapshot of the store until the store has all of it.
-	restoreDir = "restore"
 	// reserve is the free space under which nothing more is written, so that NATS never finds the disk full.
 	reserve   = 32 << 20
 	leadPoll  = 50 * time.Millisecond
@@ -116,7 +113,7 @@ func (s *server) run(ctx context.Context) (err error) {
 		s.ready()
 	}
 	for lastErr := ""; running.Err() == nil; {
-		if err = s.finishRestore(running); err == nil {
+		if err = s.finishGrowing(running); err == nil {
 			err = s.leadWhileLeader(running)
 		}
 		if cfg.alone() && !errors.Is(err, kv.ErrReplaced) && running.Err() == nil {
@@ -155,17 +152,6 @@ func (s *server) leadWhileLeader(ctx context.Context) error {
 	return s.lead(term)
 }
 
-func (s *server) finishRestore(ctx context.Context) error {
-	dir := filepath.Join(s.cfg.Dir, restoreDir)
-	if _, err := os.Stat(dir); err != nil {
-		return nil //nolint:nilerr // there is none
-	}
-	if err := kv.Restore(ctx, s.hub.Conn, dir, s.cfg.replicas()); err != nil {
-		return err
-	}
-	return os.RemoveAll(dir)
-}
-
 func (s *server) recognise(cert *x509.Certificate) {
 	if p := s.leading.Load(); p != nil {
 		p.nodes.Recognise(cert)
@@ -195,12 +181,14 @@ func (s *server) watchDisk(ctx context.Context, restart context.CancelCauseFunc)
 		if full && u.DiskFree > 2*reserve {
 			restart(errHubRestart)
 		}
-		if u.DiskLow() && !low {
+		// Until the hub is open nobody listens, and the events may still be being copied.
+		report := u.DiskLow() && s.hub.Opened()
+		if report && !low {
 			e := state.Stamped(subjects.Event{Kind: subjects.EventDiskLow, Severity: subjects.SeverityError,
 				Message: fmt.Sprintf("the disk of master %d has %d MiB free; under %d MiB it takes no change", s.cfg.member().Number, u.DiskFree>>20, reserve>>20)})
 			data, _ := json.Marshal(e)
 			s.cfg.Log.Error(e.Message, "event", e.Kind, "err", s.hub.Conn.Publish(subjects.EventSubject(e.Source, e.Kind), data))
 		}
-		low, full = u.DiskLow(), full || u.DiskTotal > 0 && u.DiskFree < reserve || !s.hub.Stores()
+		low, full = report, full || u.DiskTotal > 0 && u.DiskFree < reserve || !s.hub.Stores()
 	}
 }

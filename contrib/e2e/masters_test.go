@@ -176,17 +176,30 @@ func TestThreeMastersKilledTogetherKeepEverything(t *testing.T) {
 	f := localFleet(t)
 	f.Deploy(notes(t, "v1")).OK()
 	f.Must("user", "add", "kept")
+	history := f.Must("events", "--json")
 	masters := f.Grow(f.lab.Machine("m2"), f.lab.Machine("m3"))
-	for revision := 2; revision <= 3; revision++ {
+	// First the two that have only what was copied to them return, and then all.
+	for i, returning := range [][]*lab.Daemon{masters[1:], masters} {
 		for _, d := range masters {
 			d.Kill()
 		}
-		for _, d := range masters {
+		for _, d := range returning {
 			d.Start()
 		}
-		f.AwaitMasters()
 		f.awaitCalm(t)
 		lab.Contains(t, f.Must("user", "list"), "kept")
-		lab.Contains(t, f.Deploy(notes(t, fmt.Sprint("v", revision))).OK(), fmt.Sprint("revision ", revision))
+		lab.Contains(t, f.Must("events", "--json"), history)
+		lab.Contains(t, f.Deploy(notes(t, fmt.Sprint("v", i+2))).OK(), fmt.Sprint("revision ", i+2))
 	}
+	f.AwaitMasters()
+
+	backup := f.Backup(masters[1])
+	for _, d := range masters {
+		d.Kill()
+	}
+	f.Master = f.Restore(masters[1].Machine, backup)
+	f.Master.Start()
+	f.awaitCalm(t)
+	lab.Contains(t, f.Must("events", "--json"), history)
+	lab.Contains(t, f.Deploy(notes(t, "v4")).OK(), "revision 4")
 }

@@ -65,10 +65,14 @@ func Remember[T any](p *config.Profile, list []T) {
 	}
 }
 
+// setMasters leaves a lone master to the profile, unless it is what is left of three: the profile may name another.
 func (c *cache) setMasters(members []subjects.Member) {
+	if len(members) == 1 && len(c.Masters) == 0 {
+		return
+	}
 	c.Masters = nil
-	for i := 0; i < len(members) && len(members) > 1; i++ {
-		c.Masters = append(c.Masters, members[i].Addresses...)
+	for _, m := range members {
+		c.Masters = append(c.Masters, m.Addresses...)
 	}
 }
 

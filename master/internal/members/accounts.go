@@ -21,7 +21,12 @@ func FollowAccounts(ctx context.Context, hub *bus.Hub, log *slog.Logger) {
 	var lastErr string
 	for ok := true; ok; ok = bus.Sleep(ctx, followInterval) {
 		var err error
-		revoked, err = store.Scan(ctx, "revoked", ">", revoked, decoded(func(r state.Revocation) error { return r.Apply(hub) }))
+		if !hub.Opened() {
+			err = store.Whole(ctx)
+		}
+		if err == nil {
+			revoked, err = store.Scan(ctx, "revoked", ">", revoked, decoded(func(r state.Revocation) error { return r.Apply(hub) }))
+		}
 		if err == nil {
 			nodes, err = store.Scan(ctx, "nodes", ">", nodes, decoded(func(n state.Node) error { return n.Admit(hub) }))
 		}
