@@ -121,7 +121,7 @@ func againstProxies(r run) {
 
 // wrk returns requests a second, and the 99th percentile in milliseconds.
 func wrk(r run, from *lab.Machine, url string) (rate, tail float64) {
-	out := from.Must("wrk", "-t1", size(r, "-c64", "-c2"), size(r, "-d5s", "-d1s"), "--timeout", "30s", "--latency", url)
+	out := from.Must("wrk", "-t1", size(r, "-c64", "-c2"), size(r, "-d10s", "-d1s"), "--timeout", "30s", "--latency", url)
 	lab.Lacks(r, out, "Non-2xx", "Socket errors")
 	match := regexp.MustCompile(`(?s)99% +(\S+).*Requests/sec: +(\S+)`).FindStringSubmatch(out)
 	lab.Equal(r, "finding the figures in "+out, match != nil, true)

@@ -117,7 +117,7 @@ func (p *Proxy) toApp(r *http.Request, x *exchange, k key, hurry bool) (res *htt
 			r.URL.Scheme = "https"
 		}
 		x.body.attach(r)
-		if res, err = e.Instance.transport(protocol, e.Hostname).RoundTrip(r); err == nil {
+		if res, err = e.Instance.transport(r, protocol, e.Hostname).RoundTrip(r); err == nil {
 			x.lease = l
 			delete(res.Header, headerFailure)
 		}

@@ -35,14 +35,26 @@ func NewInstance() *Instance {
 	return &Instance{leases: map[*lease]struct{}{}, released: make(chan struct{}, 1)}
 }
 
-type dialect struct{ protocol, hostname string }
+type transport interface {
+	http.RoundTripper
+	CloseIdleConnections()
+}
 
-func (i *Instance) transport(protocol, hostname string) *http.Transport {
-	t, ok := i.transports.Load(dialect{protocol, hostname})
-	if !ok {
-		t, _ = i.transports.LoadOrStore(dialect{protocol, hostname}, AppTransport(protocol, hostname))
+// A dialect is a way to speak to an instance. An inline one is for one address.
+type dialect struct{ protocol, hostname, inline string }
+
+func (i *Instance) transport(r *http.Request, protocol, hostname string) transport {
+	d := dialect{protocol: protocol, hostname: hostname}
+	if protocol != spec.ProtocolH2C && protocol != spec.ProtocolHTTPS && isInline(r) {
+		d = dialect{inline: r.URL.Host}
 	}
-	return t.(*http.Transport)
+	t, ok := i.transports.Load(d)
+	if !ok && d.inline != "" {
+		t, _ = i.transports.LoadOrStore(d, new(inlineTransport))
+	} else if !ok {
+		t, _ = i.transports.LoadOrStore(d, AppTransport(protocol, hostname))
+	}
+	return t.(transport)
 }
 
 // AppTransport speaks a route's protocol to an instance. That is on this node's
@@ -98,7 +110,7 @@ func (l *lease) release() {
 // requests until ctx ends, and for streams for streamGrace at most.
 func (i *Instance) Drain(ctx context.Context, streamGrace time.Duration) {
 	defer i.transports.Range(func(_, t any) bool {
-		t.(*http.Transport).CloseIdleConnections()
+		t.(transport).CloseIdleConnections()
 		return true
 	})
 	grace := time.After(streamGrace)
