@@ -97,7 +97,7 @@ func (l *life) awaitProgram(ctx context.Context, a *agent) string {
 		case program := <-l.sent:
 			return program
 		case <-cmp.Or(l.cfg.Handover, new(Handover)).Restart:
-			if l.programs.State().Trying || !l.receiving.TryLock() {
+			if !l.claimUpgrade() {
 				l.cfg.Log.Warn("not restarting, since an upgrade is under way")
 				continue
 			}

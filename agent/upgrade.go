@@ -27,7 +27,7 @@ func (a *agent) upgrade(ctx context.Context, req subjects.UpgradeRequest) (none 
 		return none, subjects.Errorf(subjects.CodeUnsupported, "the agent on %s is part of another program, such as mcp dev", a.id.Node)
 	}
 	return none, bus.AcceptStream(ctx, a.id.Node, req.StreamRequest, func(ctx context.Context, s *bus.Stream) (int, error) {
-		if a.programs.State().Trying || !a.receiving.TryLock() {
+		if !a.claimUpgrade() {
 			return 0, subjects.Errorf(subjects.CodeRefused, "another upgrade of %s is under way", a.id.Node)
 		}
 		path, err := a.programs.Receive(s.Reader(nil), req.Digest)
@@ -67,3 +67,6 @@ func (a *agent) prove(ctx context.Context, p *handover.Predecessor) {
 	fmt.Fprintln(p.Reports, handover.Healthy)
 	a.events.Emit(subjects.Event{Kind: subjects.EventAgentUpgraded, Message: a.id.Node + " runs " + a.cfg.Version, Data: map[string]string{"version": a.cfg.Version}})
 }
+
+// claimUpgrade takes receiving, unless another upgrade or restart is under way.
+func (l *life) claimUpgrade() bool { return !l.programs.State().Trying && l.receiving.TryLock() }

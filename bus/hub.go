@@ -127,6 +127,7 @@ func (h *Hub) Close() {
 func hubOptions(cfg HubConfig, config *tls.Config) (*server.Options, error) {
 	opts := baseOptions(HubName(cfg.Member))
 	opts.JetStream, opts.StoreDir, opts.SyncAlways = true, cfg.Dir, true
+	opts.NoSublistCache = true // most subjects are replies, which are used once
 	// Else NATS takes the disk's free space at its start for a limit, and refuses to start under the events' own.
 	if opts.JetStreamMaxStore = 1 << 50; cfg.Addr == "" {
 		opts.DontListen = true

@@ -21,8 +21,8 @@ import (
 const (
 	// relinkDelay, with as much jitter again, separates rounds of dialling.
 	relinkDelay, longestSpread = 500 * time.Millisecond, 8 * time.Second
-	// linkCost is about what a small master needs for each node that links.
-	linkCost = 15 * time.Millisecond
+	// LinkCost is about what a small master needs for each node that links. A fleet spreads its return accordingly.
+	LinkCost = 9 * time.Millisecond
 	// betterInterval is how often a link on a fallback address tries the better ones.
 	betterInterval = 5 * time.Second
 	// NATS has no callback for the state of a leaf link, so it is polled.
@@ -94,7 +94,7 @@ func (l *Leaf) Link(ctx context.Context, session func(ctx context.Context, addre
 				spread = relinkDelay
 			}
 			if l.cfg.Nodes != nil {
-				spread = max(spread, time.Duration(l.cfg.Nodes())*linkCost)
+				spread = max(spread, time.Duration(l.cfg.Nodes())*LinkCost)
 			}
 			Sleep(ctx, relinkDelay+rand.N(spread))
 			continue

@@ -3,7 +3,6 @@ package cli
 import (
 	"fmt"
 
-	"github.com/docker/go-units"
 	"github.com/spf13/cobra"
 
 	"github.com/metacircular/mcp/subjects"
@@ -14,10 +13,10 @@ var usageTable = table[subjects.InstanceUsage]{
 	row: func(u subjects.InstanceUsage) []any {
 		row := []any{u.Service, u.Component, u.Node, "", "", ""}
 		if u.Problem == "" {
-			row[3], row[4] = fmt.Sprintf("%.1f%%", 100*u.CPU), units.BytesSize(float64(u.Memory))
+			row[3], row[4] = fmt.Sprintf("%.1f%%", 100*u.CPU), size(int64(u.Memory))
 		}
 		if u.MemoryLimit > 0 {
-			row[5] = units.BytesSize(float64(u.MemoryLimit))
+			row[5] = size(int64(u.MemoryLimit))
 		}
 		return row
 	},

@@ -64,7 +64,7 @@ func serverCommand() *cobra.Command {
 			cfg.Log, cfg.Version, cfg.Ready = program.Logger(os.Stderr, file.Log.Level), program.Version(), program.NotifyReady
 			cfg.Monitor = program.Monitor(file.Metrics.Listen, file.Metrics.Pprof)
 			if os.Getenv("GOGC") == "" { // its memory is worth more than the little that it computes
-				debug.SetGCPercent(50)
+				debug.SetGCPercent(30)
 			}
 			return master.Run(cmd.Context(), cfg)
 		},

@@ -37,20 +37,23 @@ func survey(st *state.State, nodes *fleet.Fleet, own []subjects.Alert) condition
 	for _, s := range st.Snapshots.All() {
 		snapshots[s.Service] = s.Time
 	}
+	var reports []report
 	for _, s := range st.Services.All() {
 		t := s.Running()
 		if t == nil || t.Wanted() == subjects.WantedStopped {
 			continue
 		}
-		reports := map[string]subjects.Observation{}
+		reports = reports[:0]
 		for _, node := range t.Nodes {
 			if p := nodes.Presence(node); p.Status == subjects.NodeHealthy {
-				reports[node] = p.Services[s.Name]
+				reports = append(reports, report{node, p.Services[s.Name]})
 			} else {
 				stranded[node] = append(stranded[node], s.Name)
 			}
 		}
-		if c.hiddenServices[s.Name] = len(reports) == 0 || s.Transfer.Holds(); !c.hiddenServices[s.Name] {
+		if len(reports) == 0 || s.Transfer.Holds() {
+			c.hiddenServices[s.Name] = true
+		} else {
 			c.service(t, reports)
 			c.snapshot(t, snapshots[s.Name])
 		}
@@ -86,17 +89,23 @@ func (c conditions) node(name string, p fleet.Presence, services []string) {
 	}
 }
 
-func (c conditions) service(t *state.Target, reports map[string]subjects.Observation) {
+// A report is what one node observes of a service.
+type report struct {
+	node string
+	subjects.Observation
+}
+
+func (c conditions) service(t *state.Target, reports []report) {
 	name, available, looping, why := t.Definition.Name, false, "", "its node has not started it"
-	for node, o := range reports {
+	for _, o := range reports {
 		// An instance that an operator stopped, or that was meant to end, is no fault.
 		whole := len(o.Instances) > 0 && (o.Ready || len(o.Routes) == 0 || len(t.Stopped) > 0)
 		for _, i := range o.Instances {
 			if i.State != subjects.StateRunning {
-				whole, why = whole && i.State == subjects.StateStopped, fmt.Sprintf("%s on %s is %s: %s", i.Component, node, i.State, i.Reason)
+				whole, why = whole && i.State == subjects.StateStopped, fmt.Sprintf("%s on %s is %s: %s", i.Component, o.node, i.State, i.Reason)
 			}
 			if i.CrashLoop {
-				looping = i.Component + " on " + node
+				looping = i.Component + " on " + o.node
 			}
 		}
 		available = available || whole

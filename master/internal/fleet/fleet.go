@@ -22,8 +22,8 @@ import (
 // startGrace is how long after a start requests wait for nodes to reconnect.
 const startGrace = 4 * time.Second
 
-// linkTime is well above what one node's return costs a master.
-const linkTime = 30 * time.Millisecond
+// linkTime lets a node miss its turn twice when the fleet returns.
+const linkTime = 3 * bus.LinkCost
 
 // Config is the fleet's part of the master's configuration.
 type Config struct {
@@ -66,7 +66,7 @@ type Fleet struct {
 
 	mu        sync.Mutex
 	nodes     map[string]*watcher
-	reporters map[string][]string // the nodes that have reported each service
+	reporters map[string][]string // the nodes that report each service
 	roster    subjects.Fleet
 	listeners []func()
 	changed   chan struct{} // closed and replaced when a node's status changes

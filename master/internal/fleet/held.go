@@ -20,6 +20,20 @@ func (f *Fleet) Held(service string) map[string]subjects.Observation {
 	return held
 }
 
+// noteReporter follows a change to the services that a node reports.
+func (f *Fleet) noteReporter(node string, before, now map[string]subjects.Observation) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	for name := range before {
+		if f.reporters[name] = slices.DeleteFunc(f.reporters[name], func(n string) bool { return n == node }); len(f.reporters[name]) == 0 {
+			delete(f.reporters, name)
+		}
+	}
+	for name := range now {
+		f.reporters[name] = append(f.reporters[name], node)
+	}
+}
+
 // Hosts returns the nodes that run a service or are about to: by the record, or by what they hold.
 func (f *Fleet) Hosts(service string) []string {
 	record, _ := f.state.Services.Get(service)

@@ -108,6 +108,7 @@ func (f *Fleet) unwatch(node string) {
 	if w != nil {
 		w.cancel()
 		<-w.done
+		f.noteReporter(node, w.snapshot().Services, nil)
 	}
 }
 

@@ -3,7 +3,6 @@ package fleet
 import (
 	"context"
 	"fmt"
-	"slices"
 	"sync"
 
 	"github.com/metacircular/mcp/bus"
@@ -148,13 +147,7 @@ func (f *Fleet) refresh(ctx context.Context, w *watcher) error {
 		}
 	}
 	w.observed = before.Heartbeat.Observed
-	f.mu.Lock()
-	for name := range services { // one that no longer reports it only costs a look
-		if !slices.Contains(f.reporters[name], w.name) {
-			f.reporters[name] = append(f.reporters[name], w.name)
-		}
-	}
-	f.mu.Unlock()
+	f.noteReporter(w.name, before.Services, services)
 	w.update(func(p *Presence) { p.Services = services })
 	f.notify()
 

@@ -3,9 +3,8 @@ package names
 import (
 	"context"
 	"crypto/sha256"
-	"encoding/json"
+	"encoding/binary"
 	"fmt"
-	"maps"
 	"slices"
 	"sync"
 
@@ -39,9 +38,10 @@ type copies struct {
 	heard map[string]string
 }
 
+// A version has only a digest of each record, since all that is sent is of the last one.
 type version struct {
 	id      string
-	records map[string]subjects.Record
+	digests map[string]uint64
 }
 
 func (c *copies) poke() { poke(c.wake) }
@@ -108,13 +108,13 @@ func (c *copies) send(ctx context.Context, node string, pages []subjects.NamesPa
 
 func (c *copies) versionOf(now *snapshot) version {
 	if now != c.last {
-		v := version{records: maps.Clone(now.records)}
-		for name, r := range v.records {
-			r.Ready = false
-			v.records[name] = r
+		v, whole := version{digests: make(map[string]uint64, len(now.records))}, uint64(0)
+		for name, r := range now.records {
+			sum := sha256.Sum256(fmt.Appendln(nil, r.Name, r.Service, r.Nodes, r.IPs, r.Ports))
+			v.digests[name] = binary.BigEndian.Uint64(sum[:])
+			whole += v.digests[name]
 		}
-		data, _ := json.Marshal(v.records)
-		v.id, c.last = fmt.Sprintf("%.8x", sha256.Sum256(data)), now
+		v.id, c.last = fmt.Sprintf("%016x", whole), now
 		c.versions = append(slices.DeleteFunc(c.versions, func(old version) bool { return old.id == v.id }), v)
 		c.versions = c.versions[max(len(c.versions)-keptVersions, 0):]
 	}
@@ -127,13 +127,13 @@ func (c *copies) change(from string, to version) (pages []subjects.NamesPage) {
 		old = c.versions[i]
 	}
 	var changed []subjects.Record
-	for name, r := range to.records {
-		if !same(r, old.records[name]) {
+	for name, r := range c.last.records {
+		if r.Ready = false; to.digests[name] != old.digests[name] {
 			changed = append(changed, r)
 		}
 	}
-	for name := range old.records {
-		if _, stays := to.records[name]; !stays {
+	for name := range old.digests {
+		if _, stays := to.digests[name]; !stays {
 			changed = append(changed, subjects.Record{Name: name})
 		}
 	}

@@ -23,8 +23,8 @@ const (
 	// reviewInterval makes up for a change that gave no notice, and gap joins changes that come close together.
 	reviewInterval, gap = 5 * time.Second, 20 * time.Millisecond
 	// A large zone is derived less often, so that this takes only a small part of a core.
-	restFactor, longestGap = 20, time.Second
-	ttl                    = 5
+	restFactor, unnoticedFactor, longestGap = 20, 500, time.Second
+	ttl                                     = 5
 	// CacheTime is how long a client may go on using a name's old address. Go keeps a hosts file as long as the TTL.
 	CacheTime = (ttl + 1) * time.Second
 )
@@ -105,16 +105,21 @@ func (z *Zone) run(ctx context.Context) {
 	if z.mcns != nil {
 		tasks.Go(func() { z.mcns.run(ctx, z.current.Load) })
 	}
-	for ctx.Err() == nil {
-		began := time.Now()
-		z.derive()
+	var took time.Duration
+	for noticed, began := true, time.Now(); ctx.Err() == nil; {
+		if noticed || time.Since(began) > unnoticedFactor*took {
+			began = time.Now()
+			z.derive()
+			took = time.Since(began)
+		}
 		copies.poke()
-		bus.Sleep(ctx, min(max(gap, restFactor*time.Since(began)), longestGap))
+		bus.Sleep(ctx, min(max(gap, restFactor*took), longestGap))
 		select {
 		case <-ctx.Done():
 		case <-z.wake:
-			bus.Sleep(ctx, gap)
+			noticed = bus.Sleep(ctx, gap)
 		case <-time.After(reviewInterval):
+			noticed = false
 		}
 	}
 }

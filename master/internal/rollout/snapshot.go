@@ -126,12 +126,16 @@ func (ch *change) open(ctx context.Context, node string, req subjects.WorkReques
 // schedule takes the snapshots that are due, one at a time, until ctx ends.
 func (c *Coordinator) schedule(ctx context.Context) {
 	tried, overdue := map[string]time.Time{}, map[string]bool{}
+	scheduled := c.state.Services.Index(func(s state.Service) []string {
+		t := s.Running()
+		if t == nil || t.Definition.Snapshot.Interval == 0 || t.Definition.Snapshot.Method == spec.MethodNone || t.Wanted() == subjects.WantedStopped {
+			return nil
+		}
+		return []string{""}
+	})
 	for c.fleet.Settled(ctx); bus.Sleep(ctx, time.Second); {
-		for _, s := range c.state.Services.All() {
+		for _, s := range scheduled.Get("") {
 			running := s.Running()
-			if running == nil || running.Definition.Snapshot.Interval == 0 || running.Definition.Snapshot.Method == spec.MethodNone || running.Wanted() == subjects.WantedStopped {
-				continue
-			}
 			interval, last := time.Duration(running.Definition.Snapshot.Interval), time.Time{}
 			if all := c.state.SnapshotsOf(s.Name); len(all) > 0 {
 				last = all[len(all)-1].Time

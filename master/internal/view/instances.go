@@ -1,9 +1,7 @@
 package view
 
 import (
-	"cmp"
 	"context"
-	"fmt"
 	"slices"
 	"strings"
 
@@ -13,31 +11,63 @@ import (
 	"github.com/metacircular/mcp/subjects"
 )
 
+// pagePostings is enough to fill a page, so that each page of a large fleet derives only its own rows.
+const pagePostings = 2000
+
 // PS lists the instances of every deployed or held service.
 func (v View) PS(ctx context.Context, req subjects.PageRequest) (subjects.Page[subjects.Instance], error) {
 	v.Fleet.Settled(ctx)
-	return bus.PageOf(v.instances(), func(i subjects.Instance) string { return i.Service + " " + i.Node }, req), nil
+	rest := slices.DeleteFunc(v.postings(), func(p posting) bool { return p.key <= req.After })
+	slices.SortFunc(rest, func(a, b posting) int { return strings.Compare(a.key, b.key) })
+	some := rest[:min(len(rest), pagePostings)]
+	page := bus.PageOf(v.instances(some), func(i subjects.Instance) string { return postingKey(i.Service, i.Node) }, req)
+	if page.Next == "" && len(some) < len(rest) {
+		page.Next = some[len(some)-1].key
+	}
+	return page, nil
 }
 
-func (v View) instances() []subjects.Instance {
-	var rows []subjects.Instance
-	listed := map[[2]string]bool{}
-	for _, s := range v.State.Services.All() {
+// A posting is a service on one node: by a target, or with none because the node holds it.
+type posting struct {
+	key, service, node string
+	target             *state.Target
+}
+
+func postingKey(service, node string) string { return service + " " + node }
+
+func (v View) postings() []posting {
+	services := v.State.Services.All()
+	all, listed := make([]posting, 0, len(services)), make(map[[2]string]bool, len(services))
+	add := func(service, node string, t *state.Target) {
+		all, listed[[2]string{service, node}] = append(all, posting{postingKey(service, node), service, node, t}), true
+	}
+	for _, s := range services {
 		for _, t := range s.Targets() {
 			for _, node := range t.Nodes {
-				if key := [2]string{s.Name, node}; !listed[key] {
-					listed[key] = true
-					rows = append(rows, instancesOn(node, v.Fleet.Presence(node), t)...)
+				if !listed[[2]string{s.Name, node}] {
+					add(s.Name, node, t)
 				}
 			}
 		}
 	}
 	for _, n := range v.State.Nodes.All() {
-		p := v.Fleet.Presence(n.Name)
-		for name, o := range p.Services {
-			if !listed[[2]string{name, n.Name}] && v.State.IsHeld(n.Name, o.Head) {
-				rows = append(rows, observed(n.Name, p, o)...)
+		reported := v.Fleet.Presence(n.Name).Services
+		for name := range reported {
+			if !listed[[2]string{name, n.Name}] && v.State.IsHeld(n.Name, reported[name].Head) {
+				add(name, n.Name, nil)
 			}
+		}
+	}
+	return all
+}
+
+func (v View) instances(postings []posting) []subjects.Instance {
+	rows := make([]subjects.Instance, 0, len(postings))
+	for _, at := range postings {
+		if p := v.Fleet.Presence(at.node); at.target != nil {
+			rows = append(rows, instancesOn(at.node, p, at.target)...)
+		} else {
+			rows = append(rows, observed(at.node, p, p.Services[at.service])...)
 		}
 	}
 	return rows
@@ -78,56 +108,4 @@ func vouch(row subjects.Instance, p fleet.Presence) subjects.Instance {
 		row.State, row.Reason = subjects.StateUnknown, "its node has not reported"
 	}
 	return row
-}
-
-// Notices lists the work that nodes owe, and the entries that they hold.
-func (v View) Notices(ctx context.Context, req subjects.PageRequest) (subjects.Page[subjects.Notice], error) {
-	v.Fleet.Settled(ctx)
-	return bus.PageOf(v.notices(), func(n subjects.Notice) string { return n.Node + " " + n.Service }, req), nil
-}
-
-func (v View) notices() []subjects.Notice {
-	all := slices.Clone(v.Waiting())
-	add := func(kind, node, service, format string, args ...any) {
-		all = append(all, subjects.Notice{Kind: kind, Node: node, Service: service, Message: fmt.Sprintf(format, args...)})
-	}
-	for _, p := range v.State.Placements.All() {
-		for node, slot := range p.Nodes {
-			services := v.Fleet.Presence(node).Services
-			if o, ok := services[p.Service]; ok && v.State.IsHeld(node, o.Head) {
-				continue
-			} else if slot.Tombstone {
-				add(subjects.NoticeOwed, node, p.Service, "%s has yet to remove %s", node, p.Service)
-			} else if services != nil && slot.Generation > services[p.Service].Generation {
-				add(subjects.NoticeOwed, node, p.Service, "%s has yet to apply the last change to %s", node, p.Service)
-			}
-		}
-	}
-	for _, r := range v.State.EdgeRoutes.All() {
-		for _, node := range r.Owed {
-			add(subjects.NoticeOwed, node, r.Service, "%s has yet to remove the route %s", node, r.Key())
-		}
-	}
-	for _, n := range v.State.Nodes.All() {
-		p := v.Fleet.Presence(n.Name)
-		for name, o := range p.Services {
-			if v.State.IsHeld(n.Name, o.Head) {
-				add(subjects.NoticeHeld, n.Name, name, "%s is held on %s: %s, and stays so until you deploy, adopt or otherwise change it through the master", name, n.Name, heldBecause(o.Head))
-			}
-		}
-		for _, head := range p.HeldRoutes {
-			add(subjects.NoticeHeld, n.Name, head.Route.Service, "the route %s is held on %s: this master did not make that entry", head.Name, n.Name)
-		}
-	}
-	slices.SortFunc(all, func(a, b subjects.Notice) int {
-		return cmp.Or(strings.Compare(a.Node, b.Node), strings.Compare(a.Message, b.Message))
-	})
-	return all
-}
-
-func heldBecause(head subjects.Head) string {
-	if head.Direct {
-		return "it was changed with --direct"
-	}
-	return "it is newer than this master's store"
 }

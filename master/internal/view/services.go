@@ -23,7 +23,7 @@ func (v View) List(ctx context.Context, req subjects.PageRequest) (subjects.Page
 // Services is all of List.
 func (v View) Services() []subjects.Service {
 	instances, held := map[string][]subjects.Instance{}, map[string]bool{}
-	for _, i := range v.instances() {
+	for _, i := range v.instances(v.postings()) {
 		instances[i.Service] = append(instances[i.Service], i)
 	}
 	for _, n := range v.notices() {
@@ -86,7 +86,7 @@ func (v View) Status(ctx context.Context, req subjects.ServiceRequest) (s subjec
 		return s, subjects.Errorf(subjects.CodeNotFound, "there is no service %.70s; see mcp list", req.Service)
 	}
 	record.Name = req.Service
-	s.Instances = append([]subjects.Instance{}, slices.DeleteFunc(v.instances(), func(i subjects.Instance) bool { return i.Service != req.Service })...)
+	s.Instances = v.instances(slices.DeleteFunc(v.postings(), func(p posting) bool { return p.service != req.Service }))
 	s.Service, s.DataNode = serviceRow(record, s.Instances, held), record.DataNode
 	s.Placement, s.Drift, s.Routes = placement(record), v.drift(record, s.Instances), v.routes(ctx, req.Service)
 	for _, snapshot := range v.State.SnapshotsOf(req.Service) {
