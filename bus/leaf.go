@@ -14,6 +14,7 @@ import (
 
 	"github.com/nats-io/nats-server/v2/server"
 	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nuid"
 
 	"github.com/metacircular/mcp/subjects"
 )
@@ -22,7 +23,7 @@ const (
 	// relinkDelay, with as much jitter again, separates rounds of dialling.
 	relinkDelay, longestSpread = 500 * time.Millisecond, 8 * time.Second
 	// LinkCost is about what a small master needs for each node that links. A fleet spreads its return accordingly.
-	LinkCost = 9 * time.Millisecond
+	LinkCost = 10 * time.Millisecond
 	// betterInterval is how often a link on a fallback address tries the better ones.
 	betterInterval = 5 * time.Second
 	// NATS has no callback for the state of a leaf link, so it is polled.
@@ -113,6 +114,8 @@ func (l *Leaf) connect(ctx context.Context, address string) (none struct{}, err 
 	if err != nil {
 		return none, err
 	}
+	// NATS refuses a URL while it takes an earlier attempt at it to be under way, which after a race at its end is for ever.
+	remote.Fragment = nuid.Next()
 	if err := l.server.ReloadOptions(l.options(remote)); err != nil {
 		return none, err
 	}

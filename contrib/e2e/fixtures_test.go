@@ -25,10 +25,10 @@ func localFleet(t testing.TB, masterEnv ...string) *fleet {
 }
 
 // containerFleet runs containers in namespaces.
-func containerFleet(t testing.TB, engine string) *fleet {
+func containerFleet(t testing.TB, engine string, masterEnv ...string) *fleet {
 	l := lab.New(t)
 	rift := l.Machine("rift")
-	return newFleet(l, rift, lab.NodeOptions{Engine: rift.Engine(engine)})
+	return newFleet(l, rift, lab.NodeOptions{Engine: rift.Engine(engine)}, masterEnv...)
 }
 
 func newFleet(l *lab.Lab, rift *lab.Machine, options lab.NodeOptions, masterEnv ...string) *fleet {

@@ -13,6 +13,7 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"path/filepath"
+	"runtime"
 	"strings"
 	"testing"
 	"time"
@@ -157,6 +158,13 @@ func TestDeployerStaysWithinItsGrant(t *testing.T) {
 	}
 	for _, command := range []string{"exec notes -- true", "pull notes /file -", "secret remove own", "user remove admin", "node add spare", "purge notes --yes"} {
 		f.Run(append([]string{"--config", dir}, strings.Fields(command)...)...).Fails(1, "needs an admin")
+	}
+	archive := f.lab.Archive("one", runtime.GOARCH)
+	for _, image := range []string{"localhost/notes:v1", "localhost/notes/db"} {
+		as("image", "push", image, "--archive", archive).OK()
+	}
+	for _, image := range []string{"localhost/wiki:v1", "localhost/notes2:v1", "registry.example.com/notes:v1"} {
+		as("image", "push", image, "--archive", archive).Fails(1, "may push only images called")
 	}
 	as("undeploy", "notes").OK()
 }

@@ -118,7 +118,7 @@ func TestRestoreOnANewMachine(t *testing.T) {
 func TestThreeMasters(t *testing.T) {
 	t.Parallel()
 	lab.Slow(t)
-	f := localFleet(t)
+	f := localFleet(t, quickAlerts)
 	f.Deploy(notes(t, "v1")).OK()
 	viewer := f.Must("user", "add", "gone")
 	f.Must("user", "remove", "gone")
@@ -144,6 +144,7 @@ func TestThreeMasters(t *testing.T) {
 	kept()
 	deploy()
 	t.Logf("deployed again %v after the leader's end", time.Since(killed).Round(100*time.Millisecond))
+	f.awaitAlerts(t, fmt.Sprint("master-down master ", leader+1))
 
 	// A new machine takes the dead one's number, and the fleet learns its address.
 	others := slices.Delete(slices.Clone(masters), leader, leader+1)

@@ -66,13 +66,14 @@ func TestRouteNeverLeadsToAPortThatAnotherHasTaken(t *testing.T) {
 
 func TestEngineThatHangsOnlyDegradesItsNode(t *testing.T) {
 	t.Parallel()
-	f := containerFleet(t, lab.Podman)
+	f := containerFleet(t, lab.Podman, quickAlerts)
 	definition := service("notes", container("web", f.lab.Push("notes:v1", "one")), publicRoute("notes.example.com"))
 	f.Deploy(definition).OK()
 	runs, load := f.engine.Runs(), startLoad(t, f.Cluster, f.edge, 0)
 	f.engine.Signal(sigstop)
 	lab.Contains(t, f.AwaitNode("rift", subjects.NodeDegraded).Reason, "engine does not answer")
 	f.Deploy(definition).Fails(1, "is degraded")
+	f.awaitAlerts(t, "node-degraded rift")
 	f.engine.Kill()
 	f.engine.Start()
 	f.AwaitNode("rift", subjects.NodeHealthy)

@@ -6,6 +6,7 @@ import (
 	"os"
 	"path/filepath"
 	"runtime/debug"
+	"time"
 
 	"github.com/spf13/cobra"
 
@@ -63,8 +64,8 @@ func serverCommand() *cobra.Command {
 			cfg := file.Config()
 			cfg.Log, cfg.Version, cfg.Ready = program.Logger(os.Stderr, file.Log.Level), program.Version(), program.NotifyReady
 			cfg.Monitor = program.Monitor(file.Metrics.Listen, file.Metrics.Pprof)
-			if os.Getenv("GOGC") == "" { // its memory is worth more than the little that it computes
-				debug.SetGCPercent(30)
+			if os.Getenv("GOGC") == "" { // once its fleet has returned, its memory is worth more than the little that it computes
+				time.AfterFunc(30*time.Second, func() { debug.SetGCPercent(30) })
 			}
 			return master.Run(cmd.Context(), cfg)
 		},
