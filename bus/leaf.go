@@ -23,7 +23,7 @@ const (
 	// relinkDelay, with as much jitter again, separates rounds of dialling.
 	relinkDelay, longestSpread = 500 * time.Millisecond, 8 * time.Second
 	// LinkCost is about what a small master needs for each node that links. A fleet spreads its return accordingly.
-	LinkCost = 10 * time.Millisecond
+	LinkCost = 9 * time.Millisecond
 	// betterInterval is how often a link on a fallback address tries the better ones.
 	betterInterval = 5 * time.Second
 	// NATS has no callback for the state of a leaf link, so it is polled.

@@ -112,7 +112,7 @@ func largeFleet(r run) {
 	r.report("10 nodes: one deploy", "ms", few)
 	r.report("1,000 nodes: one deploy", "ms", one, "10 nodes", few)
 
-	for range size(r, 2, 1) {
+	for range size(r, 3, 1) {
 		time.Sleep(pause)
 		large.Master.Kill()
 		restart = append(restart, millis(func() {

@@ -23,7 +23,7 @@ import (
 const startGrace = 4 * time.Second
 
 // linkTime lets a node miss its turn twice when the fleet returns.
-const linkTime = 3 * bus.LinkCost
+const linkTime = 4 * bus.LinkCost
 
 // Config is the fleet's part of the master's configuration.
 type Config struct {

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/nats-io/nuid"
+	"golang.org/x/sync/errgroup"
 
 	"github.com/metacircular/mcp/kv"
 	"github.com/metacircular/mcp/master/internal/files"
@@ -61,7 +62,8 @@ func Open(ctx context.Context, store *kv.Store, log *slog.Logger) (*State, error
 	}
 	s := &State{store: store, log: log}
 	s.revisions, err = kv.OpenArchive[Revision](ctx, store, "services")
-	err = errors.Join(err,
+	var loading errgroup.Group
+	for _, table := range []func() error{
 		load(ctx, store, &s.Nodes, "nodes", ">"),
 		load(ctx, store, &s.Revoked, "revoked", ">"),
 		load(ctx, store, &s.Users, "users", ">"),
@@ -81,16 +83,21 @@ func Open(ctx context.Context, store *kv.Store, log *slog.Logger) (*State, error
 		load(ctx, store, &s.Durables, "readers", "user.>"),
 		load(ctx, store, &s.Webhooks, "readers", "webhook.*"),
 		load(ctx, store, &s.Masters, "meta", "member.*"),
-		load(ctx, store, &s.counters, "meta", generationKey))
-	if err == nil {
+		load(ctx, store, &s.counters, "meta", generationKey),
+	} {
+		loading.Go(table)
+	}
+	if err = errors.Join(err, loading.Wait()); err == nil {
 		s.index()
 	}
 	return s, err
 }
 
-func load[T any](ctx context.Context, store *kv.Store, table **kv.Table[T], bucket, filter string) (err error) {
-	*table, err = kv.Load[T](ctx, store, bucket, filter)
-	return err
+func load[T any](ctx context.Context, store *kv.Store, table **kv.Table[T], bucket, filter string) func() error {
+	return func() (err error) {
+		*table, err = kv.Load[T](ctx, store, bucket, filter)
+		return err
+	}
 }
 
 // NewStamp returns a stamp that follows all that were issued or seen. One
