@@ -19,7 +19,8 @@ const (
 )
 
 func baseOptions(name string) *server.Options {
-	opts := &server.Options{ServerName: name, NoSigs: true}
+	// By default NATS remembers 10,000 connections that have ended, with their credentials, and each command is one.
+	opts := &server.Options{ServerName: name, NoSigs: true, MaxClosedClients: 1}
 	opts.LeafNode.PingInterval, opts.LeafNode.MaxPingsOut = leafPingInterval, leafMaxPingsOut
 	// Compression costs the hub most of a megabyte for each link.
 	opts.LeafNode.Compression.Mode = server.CompressionOff
