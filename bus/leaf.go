@@ -22,8 +22,8 @@ import (
 const (
 	// relinkDelay, with as much jitter again, separates rounds of dialling.
 	relinkDelay, longestSpread = 500 * time.Millisecond, 8 * time.Second
-	// LinkCost is about what a small master needs for each node that links. A fleet spreads its return accordingly.
-	LinkCost = 9 * time.Millisecond
+	// linkCost is about what a small master needs for each node that links.
+	linkCost = 9 * time.Millisecond
 	// betterInterval is how often a link on a fallback address tries the better ones.
 	betterInterval = 5 * time.Second
 	// NATS has no callback for the state of a leaf link, so it is polled.
@@ -95,7 +95,7 @@ func (l *Leaf) Link(ctx context.Context, session func(ctx context.Context, addre
 				spread = relinkDelay
 			}
 			if l.cfg.Nodes != nil {
-				spread = max(spread, time.Duration(l.cfg.Nodes())*LinkCost)
+				spread = max(spread, ReturnTime(l.cfg.Nodes()))
 			}
 			Sleep(ctx, relinkDelay+rand.N(spread))
 			continue
@@ -105,6 +105,9 @@ func (l *Leaf) Link(ctx context.Context, session func(ctx context.Context, addre
 		l.hold(ctx, address, session)
 	}
 }
+
+// ReturnTime is the time over which a fleet's nodes dial a master that was away.
+func ReturnTime(nodes int) time.Duration { return time.Duration(nodes) * linkCost }
 
 func (l *Leaf) connect(ctx context.Context, address string) (none struct{}, err error) {
 	if _, err := l.probe(ctx, address); err != nil {

@@ -22,8 +22,8 @@ import (
 // startGrace is how long after a start requests wait for nodes to reconnect.
 const startGrace = 4 * time.Second
 
-// linkTime lets a node miss its turn twice when the fleet returns.
-const linkTime = 4 * bus.LinkCost
+// returnRounds is how many tries a node has at a master that has just started.
+const returnRounds = 4
 
 // Config is the fleet's part of the master's configuration.
 type Config struct {
@@ -81,7 +81,7 @@ func Start(cfg Config, st *state.State, hub *bus.Hub, authority *ca.CA, log *slo
 		return nil, err
 	}
 	f.started = time.Now()
-	f.returned = f.started.Add(time.Duration(len(st.Nodes.All())) * linkTime)
+	f.returned = f.started.Add(returnRounds * bus.ReturnTime(len(st.Nodes.All())))
 	f.UpdateRoster()
 	for _, n := range st.Nodes.All() {
 		if n.Registration != nil {
