@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"cmp"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"os"
@@ -28,8 +29,13 @@ func TestMasterKilledAtEachStepConverges(t *testing.T) {
 	f.Deploy(definition(0)).OK()
 	for i, step := range []string{"mcp.event.master.deploy.started", "mcp.node.*.service.deploy", "mcp.event.*.instance.started", "mcp.event.*.service.ready",
 		"mcp.node.svc.edge.setup", "mcp.rpc.svc.cert.sign", "mcp.node.svc.edge.remove", "mcp.node.*.service.undeploy"} {
-		admin, master := f.admin(t), f.Master.Process
-		_, err := admin.Subscribe(step, func(*nats.Msg) { master.Signal(syscall.SIGKILL) })
+		admin, master, began := f.admin(t), f.Master.Process, time.Now()
+		_, err := admin.Subscribe(step, func(msg *nats.Msg) {
+			// A node may only now be sending an event that the last master did not live to store.
+			if e := (struct{ Time time.Time }{began}); json.Unmarshal(msg.Data, &e) != nil || !e.Time.Before(began) {
+				master.Signal(syscall.SIGKILL)
+			}
+		})
 		lab.Check(t, errors.Join(err, admin.Flush()))
 		f.Deploy(definition(i + 1))
 		master.Wait()

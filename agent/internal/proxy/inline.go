@@ -126,6 +126,9 @@ func (c *appConn) ask(r *http.Request) (*http.Response, error) {
 	}
 	// Other requests go first, since the reply cannot be there yet.
 	runtime.Gosched()
+	if _, err := c.reader.Peek(1); err != nil { // ReadResponse would report a hang-up as a reply that was cut short
+		return nil, err
+	}
 	for {
 		res, err := http.ReadResponse(c.reader, r)
 		if err != nil {
