@@ -22,8 +22,8 @@ import (
 const (
 	// relinkDelay, with as much jitter again, separates rounds of dialling.
 	relinkDelay, longestSpread = 500 * time.Millisecond, 8 * time.Second
-	// linkCost is about what a small master needs for each node that links.
-	linkCost = 9 * time.Millisecond
+	// linkCost is twice what a small master needs for each node that links. One that falls behind answers none in time.
+	linkCost = 15 * time.Millisecond
 	// betterInterval is how often a link on a fallback address tries the better ones.
 	betterInterval = 5 * time.Second
 	// NATS has no callback for the state of a leaf link, so it is polled.

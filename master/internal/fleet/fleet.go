@@ -23,7 +23,7 @@ import (
 const startGrace = 4 * time.Second
 
 // returnRounds is how many tries a node has at a master that has just started.
-const returnRounds = 4
+const returnRounds = 3
 
 // Config is the fleet's part of the master's configuration.
 type Config struct {
