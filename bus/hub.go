@@ -74,6 +74,9 @@ func StartHub(cfg HubConfig) (_ *Hub, err error) {
 	if err != nil {
 		return nil, err
 	}
+	if opts.LeafNode.TLSConfig != nil {
+		opts.LeafNode.TLSConfig.GetConfigForClient = h.awaitOpen
+	}
 	if err = h.trust(opts); err == nil && cfg.Logins {
 		err = h.admitAnonymous(opts)
 	}
@@ -96,6 +99,16 @@ func StartHub(cfg HubConfig) (_ *Hub, err error) {
 
 // Open lets users and nodes in.
 func (h *Hub) Open() { h.open() }
+
+// awaitOpen turns a node away unless the hub opens soon. Nodes that were all kept waiting would swamp it then.
+func (h *Hub) awaitOpen(*tls.ClientHelloInfo) (*tls.Config, error) {
+	select {
+	case <-h.opened:
+		return nil, nil
+	case <-time.After(relinkDelay):
+		return nil, errors.New("the master is not ready")
+	}
+}
 
 // Opened reports whether Open has been called.
 func (h *Hub) Opened() bool {
@@ -142,7 +155,7 @@ func hubOptions(cfg HubConfig, config *tls.Config) (*server.Options, error) {
 		return nil
 	}
 	leaf := &opts.LeafNode
-	leaf.TLSConfig, leaf.TLSTimeout, leaf.AuthTimeout = config, handshakeSeconds, handshakeSeconds
+	leaf.TLSConfig, leaf.TLSTimeout, leaf.AuthTimeout = config.Clone(), handshakeSeconds, handshakeSeconds
 	leaf.TLSHandshakeFirst, leaf.NoAdvertise, leaf.IsolateLeafnodeInterest = true, true, true
 
 	err := errors.Join(splitAddr(cfg.Addr, &opts.Host, &opts.Port), splitAddr(cfg.LeafAddr, &leaf.Host, &leaf.Port))

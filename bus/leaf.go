@@ -4,8 +4,10 @@ import (
 	"context"
 	"crypto/tls"
 	"errors"
+	"fmt"
 	"log/slog"
 	"math/rand/v2"
+	"net"
 	"net/url"
 	"slices"
 	"strings"
@@ -20,10 +22,6 @@ import (
 )
 
 const (
-	// relinkDelay, with as much jitter again, separates rounds of dialling.
-	relinkDelay, longestSpread = 500 * time.Millisecond, 8 * time.Second
-	// linkCost is twice what a small master needs for each node that links. One that falls behind answers none in time.
-	linkCost = 15 * time.Millisecond
 	// betterInterval is how often a link on a fallback address tries the better ones.
 	betterInterval = 5 * time.Second
 	// NATS has no callback for the state of a leaf link, so it is polled.
@@ -37,7 +35,7 @@ type LeafConfig struct {
 	Node string
 	// Addresses are the hub's, best first: HOST:PORT or wss://HOST:PORT.
 	Addresses func() []string
-	// Nodes, if set, returns the size of the fleet, so that its nodes do not all return at once.
+	// Nodes returns the size of the fleet, so that its nodes do not all return at once.
 	Nodes func() int
 	TLS   *tls.Config
 	// Credentials is the path of a NATS creds file.
@@ -81,7 +79,7 @@ func (l *Leaf) Close() {
 // Link keeps a link to the hub's best address that works, until ctx ends. For
 // each link it runs session, whose context ends with the link.
 func (l *Leaf) Link(ctx context.Context, session func(ctx context.Context, address string)) {
-	lastErr, spread := "", relinkDelay
+	lastErr, pacing := "", pace{random: rand.N[time.Duration]}
 	for ctx.Err() == nil {
 		began := time.Now()
 		_, address, err := First(ctx, l.cfg.Addresses(), l.connect)
@@ -90,24 +88,14 @@ func (l *Leaf) Link(ctx context.Context, session func(ctx context.Context, addre
 				l.cfg.Log.Warn("no link to the master; still trying", "err", err)
 			}
 			lastErr = err.Error()
-			// A master that is slow to answer may be swamped by all its nodes at once, and quick repeats would keep it so.
-			if spread = min(2*spread, longestSpread); time.Since(began) < AddressTimeout {
-				spread = relinkDelay
-			}
-			if l.cfg.Nodes != nil {
-				spread = max(spread, ReturnTime(l.cfg.Nodes()))
-			}
-			Sleep(ctx, relinkDelay+rand.N(spread))
+			Sleep(ctx, pacing.wait(time.Since(began), l.cfg.Nodes()))
 			continue
 		}
-		lastErr, spread = "", relinkDelay
+		lastErr, pacing.spread = "", 0
 		l.cfg.Log.Info("linked to the master", "address", address)
 		l.hold(ctx, address, session)
 	}
 }
-
-// ReturnTime is the time over which a fleet's nodes dial a master that was away.
-func ReturnTime(nodes int) time.Duration { return time.Duration(nodes) * linkCost }
 
 func (l *Leaf) connect(ctx context.Context, address string) (none struct{}, err error) {
 	if _, err := l.probe(ctx, address); err != nil {
@@ -134,7 +122,9 @@ func (l *Leaf) connect(ctx context.Context, address string) (none struct{}, err 
 // probe checks that the master is at an address.
 func (l *Leaf) probe(ctx context.Context, address string) (none struct{}, err error) {
 	conn, err := (&tls.Dialer{Config: l.cfg.TLS}).DialContext(ctx, "tcp", strings.TrimPrefix(address, Websocket))
-	if err != nil {
+	if op, ok := errors.AsType[*net.OpError](err); ok && op.Op == "remote error" {
+		return none, fmt.Errorf("the master is not ready, or this is something else (%w)", err)
+	} else if err != nil {
 		return none, err
 	}
 	return none, conn.Close()

@@ -28,6 +28,16 @@ func (x *Index[T]) Get(term string) []T {
 	return x.table.values(x.keys[term])
 }
 
+// Count returns how many values have a term, leaving out one key.
+func (x *Index[T]) Count(term, except string) int {
+	x.table.mu.RLock()
+	defer x.table.mu.RUnlock()
+	if _, found := slices.BinarySearch(x.keys[term], except); found {
+		return len(x.keys[term]) - 1
+	}
+	return len(x.keys[term])
+}
+
 func (x *Index[T]) mark(key string, value T, present bool) {
 	for _, term := range x.terms(value) {
 		if x.keys[term] = withKey(x.keys[term], key, present); len(x.keys[term]) == 0 {

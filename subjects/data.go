@@ -62,10 +62,13 @@ const (
 	WorkSnapshot = "snapshot" // a live frame has the size of the files, and the archive follows
 	WorkSend     = "send"     // all files, a live frame, and after the caller's eof what has changed since
 	WorkReceive  = "receive"  // unpacks beside the data
-	WorkVacant   = "vacant"   // fails if there is data
+	WorkVacant   = "vacant"   // fails with Occupied if there is data
 	WorkDiscard  = "discard"  // deletes what was received
 	WorkSwap     = "swap"     // puts what was received in place, and keeps what it replaces
 	WorkUndo     = "undo"     // puts that back
 	WorkCommit   = "commit"   // deletes it
 	WorkHook     = "hook"     // runs [snapshot] restore
 )
+
+// Occupied is in the error for a volume that has data. That comes from a helper container, and so has no code.
+const Occupied = "has data there already"

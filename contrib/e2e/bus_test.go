@@ -46,7 +46,8 @@ func (f *fleet) leafConfig(t testing.TB, n *lab.Node) bus.LeafConfig {
 	lab.Check(t, err)
 	ca, err := bus.ParseCertificate(root)
 	lab.Check(t, err)
-	return bus.LeafConfig{Node: n.Name, Addresses: func() []string { return []string{f.Master.Machine.Addr(9556)} }, TLS: bus.MasterTLS(ca), Credentials: filepath.Join(n.Dir, "node.creds"), Log: quiet}
+	return bus.LeafConfig{Node: n.Name, Addresses: func() []string { return []string{f.Master.Machine.Addr(9556)} }, Nodes: func() int { return 1 },
+		TLS: bus.MasterTLS(ca), Credentials: filepath.Join(n.Dir, "node.creds"), Log: quiet}
 }
 
 // A capture is every message on a subject, as lines of "SUBJECT DATA".

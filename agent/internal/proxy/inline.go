@@ -40,7 +40,7 @@ func (t *inlineTransport) RoundTrip(r *http.Request) (*http.Response, error) {
 			return res, err
 		}
 	}
-	conn, err := (&net.Dialer{Timeout: dialTimeout}).DialContext(r.Context(), "tcp", r.URL.Host)
+	conn, err := appDialer.DialContext(r.Context(), "tcp", r.URL.Host)
 	if err != nil {
 		return nil, err
 	}

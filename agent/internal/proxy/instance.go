@@ -20,6 +20,8 @@ const (
 	maxIdleConns   = 1024
 )
 
+var appDialer = net.Dialer{Timeout: dialTimeout}
+
 // An Instance counts the traffic to one run of an instance, so that it can be drained.
 type Instance struct {
 	transports sync.Map // by dialect
@@ -60,7 +62,7 @@ func (i *Instance) transport(r *http.Request, protocol, hostname string) transpo
 // AppTransport speaks a route's protocol to an instance. That is on this node's
 // loopback, so its certificate, if it has one, proves nothing more.
 func AppTransport(protocol, hostname string) *http.Transport {
-	t := &http.Transport{DialContext: (&net.Dialer{Timeout: dialTimeout}).DialContext, Protocols: new(http.Protocols),
+	t := &http.Transport{DialContext: appDialer.DialContext, Protocols: new(http.Protocols),
 		TLSClientConfig: &tls.Config{ServerName: hostname, InsecureSkipVerify: true}, TLSHandshakeTimeout: handshakeTimeout,
 		MaxIdleConnsPerHost: maxIdleConns, IdleConnTimeout: appIdleTimeout, DisableCompression: true}
 	t.Protocols.SetHTTP1(protocol != spec.ProtocolH2C)

@@ -52,7 +52,7 @@ func settle(r Root, op Op) error {
 	case subjects.WorkVacant:
 		names, err := list(root, ".")
 		if slices.ContainsFunc(names, func(name string) bool { return !isOurs(name) && name != "lost+found" }) {
-			return fmt.Errorf("the volume %s has data there already", strings.ReplaceAll(r.Key, "@", "/"))
+			return fmt.Errorf("the volume %s %s", strings.ReplaceAll(r.Key, "@", "/"), subjects.Occupied)
 		}
 		return err
 	case subjects.WorkSwap:

@@ -22,9 +22,6 @@ import (
 // startGrace is how long after a start requests wait for nodes to reconnect.
 const startGrace = 4 * time.Second
 
-// returnRounds is how many tries a node has at a master that has just started.
-const returnRounds = 3
-
 // Config is the fleet's part of the master's configuration.
 type Config struct {
 	// JoinAddresses and Leaves go into join tokens.
@@ -81,7 +78,7 @@ func Start(cfg Config, st *state.State, hub *bus.Hub, authority *ca.CA, log *slo
 		return nil, err
 	}
 	f.started = time.Now()
-	f.returned = f.started.Add(returnRounds * bus.ReturnTime(len(st.Nodes.All())))
+	f.returned = f.started.Add(bus.ReturnTime(len(st.Nodes.All())))
 	f.UpdateRoster()
 	for _, n := range st.Nodes.All() {
 		if n.Registration != nil {

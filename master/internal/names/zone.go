@@ -23,8 +23,9 @@ const (
 	// reviewInterval makes up for a change that gave no notice, and gap joins changes that come close together.
 	reviewInterval, gap = 5 * time.Second, 20 * time.Millisecond
 	// A large zone is derived less often, so that this takes only a small part of a core.
-	restFactor, unnoticedFactor, longestGap = 20, 500, time.Second
-	ttl                                     = 5
+	restFactor, longestGap         = 20, time.Second
+	unnoticedFactor, longestReview = 500, time.Minute
+	ttl                            = 5
 	// CacheTime is how long a client may go on using a name's old address. Go keeps a hosts file as long as the TTL.
 	CacheTime = (ttl + 1) * time.Second
 )
@@ -107,7 +108,7 @@ func (z *Zone) run(ctx context.Context) {
 	}
 	var took time.Duration
 	for noticed, began := true, time.Now(); ctx.Err() == nil; {
-		if noticed || time.Since(began) > unnoticedFactor*took {
+		if noticed || time.Since(began) > min(unnoticedFactor*took, longestReview) {
 			began = time.Now()
 			z.derive()
 			took = time.Since(began)

@@ -22,8 +22,9 @@ type Node struct {
 	Cordoned  bool
 	Memory    uint64
 	CPUs      int
-	// Services are the other services on it.
-	Services []*spec.Service
+	// Services counts the other services on it. Others returns them, given its name, which few placements need.
+	Services int
+	Others   func(node string) []*spec.Service
 }
 
 // A Request is a service and its past.
@@ -70,11 +71,11 @@ func Place(req Request, nodes []Node) ([]string, error) {
 		}
 		return 1
 	}
-	slices.SortFunc(fit, func(a, b *Node) int {
-		return cmp.Or(away(a)-away(b), len(a.Services)-len(b.Services), strings.Compare(a.Name, b.Name))
-	})
-	for _, n := range fit[:s.ReplicaCount()] {
-		chosen = append(chosen, n.Name)
+	for range s.ReplicaCount() {
+		best := slices.MinFunc(fit, func(a, b *Node) int {
+			return cmp.Or(away(a)-away(b), a.Services-b.Services, strings.Compare(a.Name, b.Name))
+		})
+		chosen, fit = append(chosen, best.Name), slices.DeleteFunc(fit, func(n *Node) bool { return n == best })
 	}
 	slices.Sort(chosen)
 	return chosen, nil
@@ -166,10 +167,11 @@ func unsuited(s *spec.Service, n Node) string {
 
 func full(s *spec.Service, n Node) string {
 	var taken uint64
-	if memory(s) == 0 && hostPorts(s) == nil { // the other services cannot be in its way
-		n.Services = nil
+	var others []*spec.Service
+	if memory(s) > 0 || hostPorts(s) != nil { // else they cannot be in its way
+		others = n.Others(n.Name)
 	}
-	for _, other := range n.Services {
+	for _, other := range others {
 		taken += memory(other)
 		for _, p := range hostPorts(other) {
 			if slices.ContainsFunc(hostPorts(s), p.Overlaps) {

@@ -20,7 +20,8 @@ func define(t *testing.T, top, component string) *spec.Service {
 
 func TestPlace(t *testing.T) {
 	node := func(name, role, status string, services ...*spec.Service) Node {
-		return Node{Name: name, Role: role, Status: status, Containers: true, Memory: 1 << 30, CPUs: 2, Services: services}
+		return Node{Name: name, Role: role, Status: status, Containers: true, Memory: 1 << 30, CPUs: 2, Services: len(services),
+			Others: func(string) []*spec.Service { return services }}
 	}
 	const healthy, data = subjects.NodeHealthy, "volumes = ['d:/d']"
 	heavy := define(t, "", "memory = '900MiB'\nports = ['80:80']")

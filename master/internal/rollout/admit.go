@@ -106,10 +106,11 @@ func (ch *change) placeRequest(def *spec.Service) place.Request {
 
 func (ch *change) candidates() []place.Node {
 	all := ch.state.Nodes.All()
-	nodes := make([]place.Node, 0, len(all))
+	nodes, others := make([]place.Node, 0, len(all)), ch.othersOn
 	for _, n := range all {
 		p := ch.fleet.Presence(n.Name)
-		node := place.Node{Name: n.Name, Role: n.Role, Status: p.Status, Cordoned: n.Cordoned, Memory: p.Heartbeat.MemoryTotal, CPUs: p.Heartbeat.CPUs, Services: ch.othersOn(n.Name)}
+		node := place.Node{Name: n.Name, Role: n.Role, Status: p.Status, Cordoned: n.Cordoned, Memory: p.Heartbeat.MemoryTotal, CPUs: p.Heartbeat.CPUs,
+			Services: ch.state.ServicesOn.Count(n.Name, ch.name), Others: others}
 		if reg := n.Registration; reg != nil {
 			node.Containers, node.Exec = reg.Engine != "", reg.Exec
 			if slices.Contains(ch.unfit, reg.Arch) {

@@ -177,7 +177,7 @@ func (ch *change) prepareTarget(ctx context.Context, t state.Transfer, force boo
 			return fmt.Errorf("fetch an image on %s: %w", t.To, err)
 		}
 	}
-	if err = ch.work(ctx, subjects.WorkVacant); err != nil && strings.Contains(err.Error(), "has data there") {
+	if err = ch.work(ctx, subjects.WorkVacant); err != nil && strings.Contains(err.Error(), subjects.Occupied) {
 		if force {
 			return nil
 		}
