@@ -177,6 +177,7 @@ func TestSuppliedCertificates(t *testing.T) {
 	wildcard := lab.Issue(t, middle, "*.example.com", time.Hour)
 	add("*.example.com", wildcard.PEM+middle.PEM+root.PEM, wildcard.KeyPEM).OK()
 	lab.Contains(t, f.Must("cert", "list"), "*.example.com on the master: it ends on")
+	lab.Contains(t, f.Run("doctor").Stdout, "certificates: warning (*.example.com", "fix: supply a new one with mcp cert add *.example.com")
 	f.Must("cert", "remove", "notes.example.com")
 	lab.Equal(t, "the serial", awaitSerial(t, f.public, root.Pool(), good.SerialNumber.Text(16)), wildcard.SerialNumber.Text(16))
 

@@ -151,6 +151,10 @@ func TestThreeMasters(t *testing.T) {
 	deploy()
 	t.Logf("deployed again %v after the leader's end", time.Since(killed).Round(100*time.Millisecond))
 	f.awaitAlerts(t, fmt.Sprint("master-down master ", leader+1))
+	lab.Await(t, func() error {
+		out := f.Run("doctor").Stdout
+		return cmp.Or(lab.Has(out, fmt.Sprintf("bus: FAILED (master %d is ", leader+1)), lab.Has(out, "store: FAILED (KV_"))
+	})
 
 	// A new machine takes the dead one's number, and the fleet learns its address.
 	others := slices.Delete(slices.Clone(masters), leader, leader+1)

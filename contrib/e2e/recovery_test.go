@@ -139,6 +139,7 @@ func TestFullDisksStopNothing(t *testing.T) {
 	deploy("two").Fails(1, "rift cannot store the change", "no space left on device")
 	f.worker.Await("disk.low", "agent.problem")
 	f.Master.Await(`the disk of rift has 0 MiB free" event=alert.firing`)
+	f.Run("doctor").Fails(1, "disks: FAILED (rift has 0 MiB free)")
 	emptyAgent()
 	f.AwaitNode("rift", subjects.NodeHealthy)
 
@@ -146,6 +147,7 @@ func TestFullDisksStopNothing(t *testing.T) {
 	deploy("three").Fails(1, "the master's disk is full")
 	f.Master.Await("disk.low")
 	lab.Contains(t, f.Must("ps"), "running")
+	f.Run("doctor").Fails(1, "disks: FAILED (the master has ")
 	emptyMaster()
 	lab.Await(t, func() error { return deploy("four").Err() })
 	load.finish()

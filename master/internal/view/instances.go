@@ -17,14 +17,18 @@ const pagePostings = 2000
 // PS lists the instances of every deployed or held service.
 func (v View) PS(ctx context.Context, req subjects.PageRequest) (subjects.Page[subjects.Instance], error) {
 	v.Fleet.Settled(ctx)
-	rest := slices.DeleteFunc(v.postings(), func(p posting) bool { return p.key <= req.After })
+	return pageOf(v.postings(), req, v.instances), nil
+}
+
+func pageOf(all []posting, req subjects.PageRequest, rows func([]posting) []subjects.Instance) subjects.Page[subjects.Instance] {
+	rest := slices.DeleteFunc(all, func(p posting) bool { return p.key <= req.After })
 	slices.SortFunc(rest, func(a, b posting) int { return strings.Compare(a.key, b.key) })
 	some := rest[:min(len(rest), pagePostings)]
-	page := bus.PageOf(v.instances(some), func(i subjects.Instance) string { return postingKey(i.Service, i.Node) }, req)
+	page := bus.PageOf(rows(some), func(i subjects.Instance) string { return postingKey(i.Service, i.Node) }, req)
 	if page.Next == "" && len(some) < len(rest) {
 		page.Next = some[len(some)-1].key
 	}
-	return page, nil
+	return page
 }
 
 // A posting is a service on one node: by a target, or with none because the node holds it.
