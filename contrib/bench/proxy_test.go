@@ -57,12 +57,14 @@ const caddyConfig = `{
 func againstProxies(r run) {
 	l := lab.New(r)
 	lab.Need(r, "wrk")
-	usr, cert, large := lab.Unpacked(r, "proxies"), lab.Issue(r, nil, "peer.example.com", time.Hour), size[int64](r, 1<<30, 1<<20)
+	usr, cert, large := lab.Unpacked(r, "proxies"), lab.Issue(r, nil, "*.example.com", time.Hour), size[int64](r, 1<<30, 1<<20)
 	c, client := l.Cluster(l.Machine("hub")), l.Machine("client")
 	edge, direct, hidden := l.Machine("near"), l.Machine("direct"), l.BehindNAT("tunnel")
 	public := c.Browser(c.Join(edge, lab.NodeOptions{Edge: true, Env: monitored(edge)}))
 	c.Join(direct, lab.NodeOptions{Env: monitored(direct)})
 	c.Join(hidden, lab.NodeOptions{NoAddress: true})
+	// All show the same certificate. wrk counts its own time over a longer chain as the latency of its first requests.
+	c.Must("cert", "add", "*.example.com", "--cert", client.Write("cert.pem", cert.PEM), "--key", client.Write("key.pem", cert.KeyPEM))
 	const tempPaths = "client_body_temp_path /run/n; proxy_temp_path /run/n; fastcgi_temp_path /run/n; uwsgi_temp_path /run/n; scgi_temp_path /run/n;"
 	for _, m := range []*lab.Machine{edge, direct, hidden} {
 		lab.Check(r, os.Truncate(m.Write("large", ""), large))
