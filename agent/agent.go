@@ -99,6 +99,7 @@ type agent struct {
 	services         *service.Manager
 	routes           *edge.Routes
 	pulse            *pulse
+	gauge            gauge
 	syncer           syncer
 	stopping, synced atomic.Bool
 	// failingCerts is as of the last review.

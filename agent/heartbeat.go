@@ -12,10 +12,6 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/shirou/gopsutil/v4/disk"
-	"github.com/shirou/gopsutil/v4/load"
-	"github.com/shirou/gopsutil/v4/mem"
-
 	"github.com/metacircular/mcp/bus"
 	"github.com/metacircular/mcp/subjects"
 	"github.com/metacircular/mcp/subjects/spec"
@@ -104,27 +100,13 @@ func (a *agent) tunnelAddresses(ctx context.Context, via string) (addresses []st
 	return bus.WithPort(own, port), port
 }
 
-// heartbeat leaves a figure at zero if the machine does not give it.
 func (a *agent) heartbeat(ctx context.Context) subjects.Heartbeat {
-	beat := subjects.Heartbeat{Observed: a.pulse.boot + "-" + strconv.FormatUint(a.pulse.count.Load(), 10), Problem: a.engine.problem(), Stopping: a.stopping.Load()}
-	beat.Generation, beat.Fallbacks, beat.Names = a.routes.Generation(), a.network.Fallbacks(), a.names.Version()
-	for _, o := range a.services.List() {
-		beat.Containers += o.Running()
-		beat.Generation = max(beat.Generation, o.Generation)
-	}
+	observed := a.pulse.boot + "-" + strconv.FormatUint(a.pulse.count.Load(), 10)
+	beat := a.gauge.figures(func() subjects.Heartbeat { return a.read(ctx) })
+	beat.Time, beat.Observed, beat.Problem, beat.Stopping = time.Now().UTC(), observed, cmp.Or(beat.Problem, a.engine.problem()), a.stopping.Load()
+	beat.Fallbacks, beat.Names = a.network.Fallbacks(), a.names.Version()
 	if failing := a.failingCerts.Load(); failing != nil {
 		beat.FailingCerts = *failing
-	}
-	beat.Time = time.Now().UTC()
-	beat.CPUs = goruntime.NumCPU()
-	if avg, err := load.AvgWithContext(ctx); err == nil {
-		beat.Load = avg.Load1
-	}
-	if memory, err := mem.VirtualMemoryWithContext(ctx); err == nil {
-		beat.MemoryTotal, beat.MemoryAvailable = memory.Total, memory.Available
-	}
-	if usage, err := disk.UsageWithContext(ctx, a.cfg.Dir); err == nil {
-		beat.DiskTotal, beat.DiskFree = usage.Total, usage.Free
 	}
 	return beat
 }

@@ -8,6 +8,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"syscall"
 	"testing"
 
 	"github.com/metacircular/mcp/contrib/lab"
@@ -152,6 +153,25 @@ func TestFullDisksStopNothing(t *testing.T) {
 	lab.Await(t, func() error { return deploy("four").Err() })
 	load.finish()
 	lab.Equal(t, "the versions", slices.Sorted(maps.Keys(load.versions)), "[four one]")
+}
+
+// The edge hangs on a pipe in place of a file, as it would on a disk that has stopped answering.
+func TestAStuckDiskDoesNotSilenceANode(t *testing.T) {
+	t.Parallel()
+	f := localFleet(t)
+	f.Deploy(notes(t, "one")).OK()
+	pipe := filepath.Join(f.edge.Dir, "certs", "wiki.example.com.pem")
+	lab.Check(t, syscall.Mkfifo(pipe, 0o600))
+	wiki := service("wiki", process(t, "web", "wiki"), publicRoute("wiki.example.com"))
+	f.lab.Outside.StartCommand("deploy", f.Command("deploy", "-f", f.lab.Outside.Write("wiki.toml", wiki)))
+	lab.Contains(t, f.AwaitNode("svc", subjects.NodeDegraded).Reason, "waiting for its disk")
+
+	writer, err := os.OpenFile(pipe, os.O_WRONLY|syscall.O_NONBLOCK, 0)
+	lab.Check(t, err)
+	lab.Check(t, cmp.Or(os.Remove(pipe), writer.Close()))
+	f.AwaitNode("svc", subjects.NodeHealthy)
+	f.public.Await("https://wiki.example.com", "wiki")
+	lab.Equal(t, "the nodes that were called down", f.events(t, "--kind", "node.down"), "[]")
 }
 
 func TestDamagedFilesCostOnlyThemselves(t *testing.T) {

@@ -63,7 +63,7 @@ func reporting(n subjects.Node) bool {
 func checkEngines(f *facts, r *report) string {
 	for _, n := range f.nodes {
 		if n.Status == subjects.NodeDegraded {
-			r.add(failed, "restart podman or Docker on "+n.Name+", and read its agent's log", "%s is degraded: %s", n.Name, n.Reason)
+			r.add(failed, "restart podman or Docker on "+n.Name+" if that is the cause, and read its agent's log", "%s is degraded: %s", n.Name, n.Reason)
 		}
 	}
 	return "no node is degraded"
