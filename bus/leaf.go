@@ -110,8 +110,8 @@ func (l *Leaf) connect(ctx context.Context, address string) (none struct{}, err 
 	if err := l.server.ReloadOptions(l.options(remote)); err != nil {
 		return none, err
 	}
-	for !l.Linked() {
-		if !Sleep(ctx, 5*time.Millisecond) {
+	for pause := 5 * time.Millisecond; !l.Linked(); pause += pause / 4 {
+		if !Sleep(ctx, pause) && !l.Linked() {
 			l.unlink()
 			return none, errNotAccepted
 		}

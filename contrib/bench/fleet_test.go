@@ -3,6 +3,7 @@ package bench
 import (
 	"context"
 	"fmt"
+	"io"
 	"path/filepath"
 	"strings"
 	"time"
@@ -20,6 +21,7 @@ type crowd struct {
 	*lab.Cluster
 	edge    *lab.Node
 	workers *lab.Process
+	input   io.Writer
 }
 
 func newCrowd(r run, workers int) *crowd {
@@ -30,7 +32,7 @@ func newCrowd(r run, workers int) *crowd {
 	cmd := m.Command(lab.Bin(r, "crowd"), m.Dir, m.IP)
 	tokens, err := cmd.StdinPipe()
 	lab.Check(r, err)
-	c.workers = m.StartCommand("crowd", cmd)
+	c.workers, c.input = m.StartCommand("crowd", cmd), tokens
 	profile(fmt.Sprint("join ", workers), hub, 40)
 	admin, err := nats.Connect("tls://"+hub.Addr(9555), nats.RootCAs(c.CA), nats.UserCredentials(filepath.Join(filepath.Dir(c.Profile), "user.creds")))
 	lab.Check(r, err)
@@ -74,6 +76,14 @@ func (c *crowd) sync(services, public int) float64 {
 	}) / 1000
 }
 
+// collect has the workers' process collect its garbage now. Real nodes would not all stall together for that.
+func (c *crowd) collect() {
+	count := func() int { return strings.Count(c.workers.Log(), "collected\n") }
+	before := count()
+	fmt.Fprintln(c.input)
+	lab.Await(c, func() error { return lab.Same("the collections", count(), before+1) })
+}
+
 func (c *crowd) running() int { return strings.Count(c.Run("ps").Stdout, " running ") }
 
 func largeFleet(r run) {
@@ -85,6 +95,7 @@ func largeFleet(r run) {
 	hub := large.Master.Machine
 	profile("fleet sync", hub, 90)
 	r.report("1,000 nodes: sync of 10,000 services", "s", series{large.sync(10*nodes, 0)})
+	large.collect()
 	time.Sleep(pause)
 
 	var cpu, crowdCPU, memory, ps, one, few, restart series
@@ -107,13 +118,13 @@ func largeFleet(r run) {
 			time.Sleep(pause / 20)
 		}
 	}
+	large.collect()
 	profile("fleet deploy", hub, 15)
 	interleave(size(r, 11, 1), deploy(small, &few), deploy(large, &one))
 	r.report("10 nodes: one deploy", "ms", few)
 	r.report("1,000 nodes: one deploy", "ms", one, "10 nodes", few)
 
-	for range size(r, 3, 1) {
-		time.Sleep(pause)
+	for range size(r, 3, 1) { // the first comes while most nodes still lack the last deploy's name
 		large.Master.Kill()
 		restart = append(restart, millis(func() {
 			large.Master.Start()
@@ -123,6 +134,8 @@ func largeFleet(r run) {
 				return lab.Same("what runs", large.running(), 10*nodes+len(one))
 			})
 		})/1000)
+		time.Sleep(pause)
+		large.collect()
 	}
 	r.report("1,000 nodes: master's restart to a full view", "s", restart)
 	r.report("1,000 nodes: node.down, all through", "events", series{float64(strings.Count(large.Must("events", "--kind", "node.down"), "node.down"))})

@@ -1,5 +1,6 @@
 // Command crowd runs many agents in one process, for benchmarks. Each joins with a
 // line of its standard input, and is a real agent but for its instances, which are in memory.
+// An empty line has it collect its garbage, so that this need not happen while something is timed.
 //
 //	crowd DIR IP
 package main
@@ -13,6 +14,7 @@ import (
 	"net"
 	"os"
 	"path/filepath"
+	"runtime"
 	"runtime/debug"
 	"strconv"
 
@@ -24,11 +26,16 @@ const firstPort = 10000
 
 func main() {
 	dir, ip := os.Args[1], os.Args[2]
-	// Their shared heap is gigabytes, and each collection takes the whole machine for seconds.
+	// Their shared heap is gigabytes, and each collection stalls them all for seconds.
 	debug.SetGCPercent(-1)
 	debug.SetMemoryLimit(7 << 30)
 	port := firstPort
 	for lines := bufio.NewScanner(os.Stdin); lines.Scan(); port++ {
+		if lines.Text() == "" {
+			runtime.GC()
+			fmt.Println("collected")
+			continue
+		}
 		token, err := bus.ParseToken(lines.Text())
 		if err != nil {
 			log.Fatal(err)

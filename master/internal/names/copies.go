@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"slices"
 	"sync"
+	"time"
 
 	"golang.org/x/time/rate"
 
@@ -21,6 +22,9 @@ const keptVersions = 4
 
 const nodesEachSecond, nodesAtOnce = 100, 32
 
+// recordsEachSecond paces whole copies. A new master owes one to every node that is behind, and a large fleet's would swamp its links.
+const recordsEachSecond = 50_000
+
 // copies keeps each node's copy of the zone current. Readiness is left out of it:
 // a node's proxy holds or refuses better than a missing name does.
 type copies struct {
@@ -31,6 +35,8 @@ type copies struct {
 
 	last     *snapshot
 	versions []version // oldest first
+	wholes   *rate.Limiter
+	retry    <-chan time.Time // set once a whole copy has been put off
 
 	mu   sync.Mutex
 	sent map[string]string // to each node; "" while it is under way
@@ -50,11 +56,13 @@ func (c *copies) poke() { poke(c.wake) }
 func (c *copies) run(ctx context.Context, zone func() *snapshot) {
 	defer c.sending.Wait()
 	pace := rate.NewLimiter(nodesEachSecond, nodesAtOnce)
+	c.wholes = rate.NewLimiter(recordsEachSecond, recordsEachSecond)
 	for {
 		select {
 		case <-ctx.Done():
 			return
 		case <-c.wake:
+		case <-c.retry:
 		}
 		current, changes := c.versionOf(zone()), map[string][]subjects.NamesPage{} // by the version that they start from
 		for _, n := range c.state.Nodes.All() {
@@ -83,7 +91,10 @@ func (c *copies) claim(node, current string) (has string, due bool) {
 	if !told || c.heard[node] != p.Heartbeat.Names {
 		has = p.Heartbeat.Names
 	}
-	if has != current {
+	if c.find(has).id == "" && !c.wholes.AllowN(time.Now(), min(len(c.last.records), recordsEachSecond)) {
+		c.retry = time.After(time.Second / 2)
+		return has, false
+	} else if has != current {
 		c.sent[node], c.heard[node] = "", p.Heartbeat.Names
 	} else if has == p.Heartbeat.Names {
 		delete(c.sent, node)
@@ -121,11 +132,16 @@ func (c *copies) versionOf(now *snapshot) version {
 	return c.versions[len(c.versions)-1]
 }
 
-func (c *copies) change(from string, to version) (pages []subjects.NamesPage) {
-	var old version
-	if i := slices.IndexFunc(c.versions, func(v version) bool { return v.id == from }); i >= 0 {
-		old = c.versions[i]
+// find returns a version that is kept, or else the empty one.
+func (c *copies) find(id string) version {
+	if i := slices.IndexFunc(c.versions, func(v version) bool { return v.id == id }); i >= 0 {
+		return c.versions[i]
 	}
+	return version{}
+}
+
+func (c *copies) change(from string, to version) (pages []subjects.NamesPage) {
+	old := c.find(from)
 	var changed []subjects.Record
 	for name, r := range c.last.records {
 		if r.Ready = false; to.digests[name] != old.digests[name] {
