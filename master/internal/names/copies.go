@@ -36,6 +36,7 @@ type copies struct {
 	last     *snapshot
 	versions []version // oldest first
 	wholes   *rate.Limiter
+	returned time.Time        // until then nodes are linking to a new master, which comes first
 	retry    <-chan time.Time // set once a whole copy has been put off
 
 	mu   sync.Mutex
@@ -56,7 +57,7 @@ func (c *copies) poke() { poke(c.wake) }
 func (c *copies) run(ctx context.Context, zone func() *snapshot) {
 	defer c.sending.Wait()
 	pace := rate.NewLimiter(nodesEachSecond, nodesAtOnce)
-	c.wholes = rate.NewLimiter(recordsEachSecond, recordsEachSecond)
+	c.wholes, c.returned = rate.NewLimiter(recordsEachSecond, recordsEachSecond), time.Now().Add(bus.ReturnTime(len(c.state.Nodes.All())))
 	for {
 		select {
 		case <-ctx.Done():
@@ -91,7 +92,7 @@ func (c *copies) claim(node, current string) (has string, due bool) {
 	if !told || c.heard[node] != p.Heartbeat.Names {
 		has = p.Heartbeat.Names
 	}
-	if c.find(has).id == "" && !c.wholes.AllowN(time.Now(), min(len(c.last.records), recordsEachSecond)) {
+	if c.find(has).id == "" && !c.maySendWhole() {
 		c.retry = time.After(time.Second / 2)
 		return has, false
 	} else if has != current {
@@ -100,6 +101,11 @@ func (c *copies) claim(node, current string) (has string, due bool) {
 		delete(c.sent, node)
 	}
 	return has, has != current
+}
+
+func (c *copies) maySendWhole() bool {
+	now := time.Now()
+	return now.After(c.returned) && c.wholes.AllowN(now, min(len(c.last.records), recordsEachSecond))
 }
 
 // send leaves a failure to the next review, which goes by the node's heartbeat.
