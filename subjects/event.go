@@ -38,7 +38,7 @@ const (
 	EventNodeJoined   = "node.joined"   // the token was used
 	EventNodeRemoved  = "node.removed"  // the node was cut off
 	EventNodeUp       = "node.up"       // the node is healthy
-	EventNodeDegraded = "node.degraded" // the agent answers, but its engine does not or a sync fails
+	EventNodeDegraded = "node.degraded" // the agent answers, but its engine or disk does not, or a sync fails
 	EventNodeDown     = "node.down"     // heartbeats stopped and a probe got no answer
 
 	EventNodeCordoned   = "node.cordoned"   // it takes no new service
