@@ -3,6 +3,7 @@ package fleet
 import (
 	"context"
 	"fmt"
+	"reflect"
 	"sync"
 
 	"github.com/metacircular/mcp/bus"
@@ -22,6 +23,7 @@ func (f *Fleet) Refresh(ctx context.Context, node string) error {
 	}
 	w.talking.Lock()
 	defer w.talking.Unlock()
+	defer f.notify() // the caller's change counts even if the report is the same
 	return f.refresh(ctx, w)
 }
 
@@ -149,7 +151,9 @@ func (f *Fleet) refresh(ctx context.Context, w *watcher) error {
 	w.observed = before.Heartbeat.Observed
 	f.noteReporter(w.name, before.Services, services)
 	w.update(func(p *Presence) { p.Services = services })
-	f.notify()
+	if !reflect.DeepEqual(services, before.Services) { // in a large fleet some node's routine sync is always due
+		f.notify()
+	}
 
 	for _, o := range services {
 		if o.Tombstone && o.Settled {
