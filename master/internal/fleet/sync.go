@@ -23,8 +23,7 @@ func (f *Fleet) Refresh(ctx context.Context, node string) error {
 	}
 	w.talking.Lock()
 	defer w.talking.Unlock()
-	defer f.notify() // the caller's change counts even if the report is the same
-	return f.refresh(ctx, w)
+	return f.refresh(ctx, w, true)
 }
 
 // Introduce makes sure that nodes know the others, before they must trust them.
@@ -55,7 +54,7 @@ func (f *Fleet) catchUp(ctx context.Context, w *watcher) error {
 	} else if w.snapshot().Heartbeat.Observed == w.observed {
 		return nil
 	}
-	return f.refresh(ctx, w)
+	return f.refresh(ctx, w, false)
 }
 
 func (f *Fleet) sync(ctx context.Context, w *watcher) error {
@@ -135,7 +134,8 @@ func (f *Fleet) reviewRoutes(w *watcher, heads []subjects.Head) error {
 	return nil
 }
 
-func (f *Fleet) refresh(ctx context.Context, w *watcher) error {
+// refresh reads a node's report. Listeners hear of one that is the same only after a change: in a large fleet some node's routine sync is always due.
+func (f *Fleet) refresh(ctx context.Context, w *watcher, afterChange bool) error {
 	before := w.snapshot()
 	list, err := bus.RequestAll(ctx, f.hub.Conn, subjects.ServiceList, w.name)
 	if err != nil {
@@ -151,7 +151,7 @@ func (f *Fleet) refresh(ctx context.Context, w *watcher) error {
 	w.observed = before.Heartbeat.Observed
 	f.noteReporter(w.name, before.Services, services)
 	w.update(func(p *Presence) { p.Services = services })
-	if !reflect.DeepEqual(services, before.Services) { // in a large fleet some node's routine sync is always due
+	if afterChange || !reflect.DeepEqual(services, before.Services) {
 		f.notify()
 	}
 
