@@ -62,7 +62,7 @@ func newLab(t testing.TB, subnet string) *Lab {
 // Slow leaves a test out of a run with -short.
 func Slow(t testing.TB) {
 	if testing.Short() {
-		t.Skip("too slow for -short")
+		LeaveOut(t, "it is too slow for -short")
 	}
 }
 
