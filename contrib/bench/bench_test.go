@@ -19,6 +19,7 @@ func BenchmarkSoak(b *testing.B)  { soak(run{b, true}) }
 
 // TestBenchmarksStillRun does a little of each, and judges no figure.
 func TestBenchmarksStillRun(t *testing.T) {
+	lab.Slow(t)
 	for name, work := range map[string]func(run){"swarm": againstSwarm, "proxy": againstProxies, "idle": idle, "fleet": largeFleet, "sync": largeSync, "soak": soak} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()

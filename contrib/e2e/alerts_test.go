@@ -37,6 +37,7 @@ func (f *fleet) configure(t *testing.T, text string) {
 
 func TestADeadNodeIsOneAlert(t *testing.T) {
 	t.Parallel()
+	lab.Slow(t)
 	f := localFleet(t, quickProbe, "MCP_MASTER_ALERTS_DELAY=8s")
 	posts, refusing := &capture{t: t}, new(atomic.Bool)
 	hooks := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
@@ -90,6 +91,7 @@ format = "slack"
 
 func TestAlertsAboutServices(t *testing.T) {
 	t.Parallel()
+	lab.Slow(t)
 	f := localFleet(t, quickAlerts)
 	script := func(name, text string) string {
 		return service(name, "[[components]]\nname = \"web\"", fmt.Sprintf("exec = [\"sh\", \"-c\", %q]", strings.ReplaceAll(text, "FAULT", filepath.Join(f.worker.Machine.Dir, "fault"))))

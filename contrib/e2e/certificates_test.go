@@ -68,6 +68,7 @@ func TestACMEWithSeveralEdges(t *testing.T) {
 
 func TestACMESaysWhyAndBacksOff(t *testing.T) {
 	t.Parallel()
+	lab.Slow(t)
 	l := lab.Local(t)
 	resolver := l.Resolver("notes.example.com. A " + l.Outside.IP)
 	pebble := l.Pebble(resolver, nil)

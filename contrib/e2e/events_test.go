@@ -36,6 +36,7 @@ func consumer(t *testing.T, name string) string {
 
 func TestAStoppedConsumerGetsNodeDownOnce(t *testing.T) {
 	t.Parallel()
+	lab.Slow(t)
 	lab.Need(t, "jq")
 	f := localFleet(t, quickProbe)
 	journal := f.lab.Outside.Write("events.tsv", "")

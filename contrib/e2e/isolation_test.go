@@ -145,6 +145,7 @@ func TestTokenWorksOnce(t *testing.T) {
 
 func TestRemovedNodeIsCutOff(t *testing.T) {
 	t.Parallel()
+	lab.Slow(t)
 	f := localFleet(t)
 	f.Deploy(notes(t, "one")).OK()
 	f.Run("node", "remove", "rift").Fails(1, "has the services notes")

@@ -40,6 +40,7 @@ func signToken(t *testing.T, algorithm jose.SignatureAlgorithm, key any, claims 
 
 func TestLogin(t *testing.T) {
 	t.Parallel()
+	lab.Slow(t)
 	f := localFleet(t)
 	public, private, err1 := ed25519.GenerateKey(nil)
 	_, stranger, err2 := ed25519.GenerateKey(nil)
@@ -124,6 +125,7 @@ roles = [{ claims = { repository = "team/notes", ref = "main" }, role = "deploye
 
 func TestDeployerStaysWithinItsGrant(t *testing.T) {
 	t.Parallel()
+	lab.Slow(t)
 	f := localFleet(t)
 	dir := filepath.Join(t.TempDir(), "ci")
 	f.Run("user", "add", "ci", "--role", "deployer").Fails(2, "at least one service")

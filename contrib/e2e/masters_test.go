@@ -82,6 +82,7 @@ func TestFleetCatchesUpAfterTheMasterWasAway(t *testing.T) {
 
 func TestRestoreOnANewMachine(t *testing.T) {
 	t.Parallel()
+	lab.Slow(t)
 	l := lab.Local(t)
 	hub := l.Machine("hub")
 	c := l.Init(hub)

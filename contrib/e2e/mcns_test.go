@@ -78,6 +78,7 @@ func (s *mcnsServer) values(name string) (values []string) {
 
 func TestMCNSFollowsTheZone(t *testing.T) {
 	t.Parallel()
+	lab.Slow(t)
 	l := lab.Local(t)
 	m, a, b := l.Machine("mcns"), l.Machine("a"), l.Machine("b")
 	cert := lab.Issue(t, nil, m.IP, time.Hour)

@@ -98,6 +98,7 @@ func TestMigrationKilledAtEachStepLeavesOneWholeCopy(t *testing.T) {
 
 func TestMigrationFromADeadSourceUsesTheLastSnapshot(t *testing.T) {
 	t.Parallel()
+	lab.Slow(t)
 	f := localFleet(t)
 	f.Deploy(service("notes", sqlProcess(t), publicRoute("notes.example.com"))).OK()
 	f.Join(f.lab.Machine("other"), lab.NodeOptions{})

@@ -9,6 +9,7 @@ import (
 
 func TestRedeployStaysWhereItIs(t *testing.T) {
 	t.Parallel()
+	lab.Slow(t)
 	l := lab.Local(t)
 	c := l.Cluster(l.Machine("hub"))
 	a := c.Join(l.Machine("a"), lab.NodeOptions{})

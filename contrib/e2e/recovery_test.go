@@ -158,6 +158,7 @@ func TestFullDisksStopNothing(t *testing.T) {
 // The edge hangs on a pipe in place of a file, as it would on a disk that has stopped answering.
 func TestAStuckDiskDoesNotSilenceANode(t *testing.T) {
 	t.Parallel()
+	lab.Slow(t)
 	f := localFleet(t)
 	f.Deploy(notes(t, "one")).OK()
 	pipe := filepath.Join(f.edge.Dir, "certs", "wiki.example.com.pem")

@@ -25,6 +25,7 @@ func awaitRuns(t *testing.T, b *lab.Browser, n int) {
 
 func TestEdgesBalanceOverReadyReplicas(t *testing.T) {
 	t.Parallel()
+	lab.Slow(t)
 	f := localFleet(t)
 	b := f.Join(f.lab.Machine("b"), lab.NodeOptions{Edge: true})
 	f.Join(f.lab.Machine("c"), lab.NodeOptions{NoAddress: true})

@@ -67,6 +67,7 @@ func TestOwnersAndModesSurviveARestoreElsewhere(t *testing.T) {
 
 func TestSnapshotKeysAreFollowed(t *testing.T) {
 	t.Parallel()
+	lab.Slow(t)
 	f := localFleet(t)
 	deploy := func(keys ...string) {
 		f.Deploy(service("notes", "[snapshot]", strings.Join(keys, "\n"), process(t, "web", "one"), `volumes = ["data:data", "cache:cache"]`)).OK()
