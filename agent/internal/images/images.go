@@ -8,10 +8,8 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
-	"maps"
 	"os"
 	"path/filepath"
-	"reflect"
 	"regexp"
 	goruntime "runtime"
 	"sync"
@@ -113,6 +111,19 @@ func (im *Images) Fetch(ctx context.Context, pin subjects.Image) (engine.Image, 
 	return image, fit(image, err)
 }
 
+// Use fetches an image for a service that runs it. From then on it stays only while a service has it among its last few.
+func (im *Images) Use(ctx context.Context, pin subjects.Image) (engine.Image, error) {
+	image, err := im.Fetch(ctx, pin)
+	im.mu.Lock()
+	defer im.mu.Unlock()
+	if e, ours := im.ours[image.ID]; ours && !e.Used {
+		e.Used = true
+		im.ours[image.ID] = e
+		im.saveLocked()
+	}
+	return image, err
+}
+
 var noSuchArch = regexp.MustCompile(`no matching manifest for|no image found in .* for architecture`)
 
 // fit turns an image for another architecture into CodeUnsupported, so that the master can try another node.
@@ -146,23 +157,23 @@ func (im *Images) Collect(ctx context.Context, keep func() map[string]bool) {
 	defer im.getting.Unlock()
 	im.mu.Lock()
 	defer im.mu.Unlock()
-	kept, before, layers := keep(), maps.Clone(im.ours), map[string]bool{}
+	kept, before, layers := keep(), len(im.ours), map[string]bool{}
 	for id, e := range im.ours {
-		if e.Used = e.Used || kept[e.Pin]; !kept[e.Pin] && (e.Used || time.Since(e.Got) > unusedFor) && im.cfg.Engine.RemoveImage(ctx, id, e.Name) == nil {
+		if !kept[e.Pin] && (e.Used || time.Since(e.Got) > unusedFor) && im.cfg.Engine.RemoveImage(ctx, id, e.Name) == nil {
 			delete(im.ours, id)
 			continue
 		}
-		im.ours[id] = e
 		for _, digest := range e.Layers {
 			layers[filepath.Base(im.layerPath(digest))] = true
 		}
 	}
-	if !reflect.DeepEqual(before, im.ours) {
+	removed := len(im.ours) < before
+	if removed {
 		im.saveLocked()
 	}
 	files, _ := os.ReadDir(im.layerDir())
 	for _, file := range files {
-		if info, err := file.Info(); err == nil && !layers[file.Name()] && (len(before) > len(im.ours) || time.Since(info.ModTime()) > unusedFor) {
+		if info, err := file.Info(); err == nil && !layers[file.Name()] && (removed || time.Since(info.ModTime()) > unusedFor) {
 			os.Remove(filepath.Join(im.layerDir(), file.Name()))
 		}
 	}

@@ -27,7 +27,7 @@ func (u *unit) image(ctx context.Context, p plan) (engine.Image, error) {
 	case u.cfg.Engine == nil:
 		return engine.Image{}, errNoEngine
 	}
-	return u.cfg.Images.Fetch(ctx, p.workload.Images[p.Name])
+	return u.cfg.Images.Use(ctx, p.workload.Images[p.Name])
 }
 
 // checkHost makes sure that a plan's host paths are there. An engine would make
