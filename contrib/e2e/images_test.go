@@ -50,6 +50,23 @@ func TestPushedImagesTravelByLayerAndAreCollected(t *testing.T) {
 	})
 }
 
+func TestPushShowsProgressOnlyOnATerminal(t *testing.T) {
+	t.Parallel()
+	lab.Slow(t)
+	lab.Need(t, "busybox")
+	l := lab.Local(t)
+	c := l.Cluster(l.Machine("hub"))
+	_, tty, screen := openTerminal(t)
+	push := c.Command("image", "push", "localhost/app:v1", "--archive", l.Archive("one", runtime.GOARCH))
+	push.Stderr = tty
+	lab.Check(t, push.Run())
+	screen.await("sha256:", "100%", "Sent 2 of 2 layers")
+
+	piped := c.Run("image", "push", "localhost/app:v2", "--archive", l.Archive("two", runtime.GOARCH))
+	lab.Contains(t, piped.Stderr, "Sent 1 of 2 layers")
+	lab.Lacks(t, piped.OK()+piped.Stderr, "%", "\r")
+}
+
 func TestDeployBuildsAMissingImage(t *testing.T) {
 	t.Parallel()
 	f := containerFleet(t, lab.Podman)

@@ -10,10 +10,19 @@ import (
 	"strings"
 	"syscall"
 	"testing"
+	"time"
 
 	"github.com/metacircular/mcp/contrib/lab"
 	"github.com/metacircular/mcp/subjects"
 )
+
+func (f *fleet) awaitNewRun(t *testing.T, old string) {
+	t.Helper()
+	lab.Await(t, func() error {
+		now, err := f.public.Fetch(notesURL + "/run")
+		return cmp.Or(err, lab.Same("running anew", now != old, true))
+	})
+}
 
 func TestNodeRepairsAndReports(t *testing.T) {
 	onEachEngine(t, func(t *testing.T, engine string) {
@@ -26,10 +35,7 @@ func TestNodeRepairsAndReports(t *testing.T) {
 			run := f.public.Must(notesURL + "/run")
 			fault()
 			events.await(event)
-			lab.Await(t, func() error {
-				now, err := f.public.Fetch(notesURL + "/run")
-				return cmp.Or(err, lab.Same("running anew", now != run, true))
-			})
+			f.awaitNewRun(t, run)
 		}
 		repaired("instance.exited", func() {
 			f.engine.Must("kill", name())
@@ -50,6 +56,27 @@ func TestNodeRepairsAndReports(t *testing.T) {
 		f.worker.Start()
 		lab.Equal(t, "the replies", []string{f.public.Must(notesURL), f.public.Must("https://wiki.example.com")}, "[one wiki]")
 		repaired("instance.started", func() { f.engine.Must("rm", "--force", name()) })
+	})
+}
+
+func TestFailuresWithStableRunsBetweenThemAreFlapping(t *testing.T) {
+	t.Parallel()
+	lab.Slow(t)
+	f := localFleet(t)
+	f.Deploy(notes(t, "one")).OK()
+	for failures := 1; !strings.Contains(f.worker.Log(), "instance.flapping"); failures++ {
+		if failures > 6 { // four will do, unless the agent is starved
+			t.Fatal("no flapping was reported")
+		} else if failures > 1 {
+			time.Sleep(22 * time.Second) // a run of 20 s is stable
+		}
+		run := f.public.Must(notesURL + "/run")
+		f.public.Must(notesURL + "/exit?code=3")
+		f.awaitNewRun(t, run)
+		lab.Lacks(t, f.worker.Log(), "instance.crashloop")
+	}
+	lab.Await(t, func() error {
+		return lab.Has(f.Must("events", "--kind", "instance.flapping"), "notes/web has failed and recovered 4 times within 15m")
 	})
 }
 

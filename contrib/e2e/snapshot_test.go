@@ -107,6 +107,23 @@ func TestSnapshotKeysAreFollowed(t *testing.T) {
 	f.Master.Await("snapshot.overdue")
 }
 
+func TestSnapshotThatWouldNotFitIsRefused(t *testing.T) {
+	t.Parallel()
+	l := lab.New(t)
+	f := newFleet(l, l.Machine("rift"), lab.NodeOptions{})
+	dir := f.Master.Dir + "/snapshots"
+	f.Master.Machine.Must("sh", "-ec", `mkdir -p "$0"; mount -t tmpfs -o size=140m tmpfs "$0"`, dir)
+	f.Deploy(service("notes", process(t, "web", "one"), `volumes = ["data:data"]`)).OK()
+	f.Must("snapshot", "notes")
+	files := f.Master.Machine.Must("find", dir, "-type", "f")
+
+	f.Must("exec", "notes", "--", "/bin/sh", "-c", "head -c 20M /dev/urandom > data/large")
+	f.Run("snapshot", "notes").Fails(1, "the master has 139 MiB free", "needs 148")
+	lab.Equal(t, "the files", f.Master.Machine.Must("find", dir, "-type", "f"), files)
+	lab.Equal(t, "the snapshots", len(f.snapshots()), 1)
+	f.Master.Await("snapshot.failed")
+}
+
 func TestSnapshotsAndImagesOutliveAnyOneOfThreeMasters(t *testing.T) {
 	t.Parallel()
 	lab.Slow(t)

@@ -1,11 +1,13 @@
 package e2e
 
 import (
+	"errors"
 	"fmt"
 	"hash/crc32"
 	"io"
 	"math/rand/v2"
 	"os"
+	"strconv"
 	"strings"
 	"syscall"
 	"testing"
@@ -61,19 +63,39 @@ func TestStreamsReachAContainer(t *testing.T) {
 	})
 }
 
+func TestChattyContainersLogIsBounded(t *testing.T) {
+	onEachEngine(t, func(t *testing.T, engine string) {
+		f := containerFleet(t, engine)
+		f.Deploy(service("notes", container("web", f.lab.Push("app:v1", "one")))).OK()
+		f.Must("exec", "notes", "--", "sh", "-c", "(busybox yes "+strings.Repeat("x", 999)+" | head -n 35000; echo finished) > /proc/1/fd/1")
+		lab.Await(t, func() error { return lab.Has(f.Must("logs", "notes", "-n", "1"), "finished") })
+		path := f.engine.Must("inspect", "--format", map[string]string{lab.Docker: "{{.LogPath}}", lab.Podman: "{{.HostConfig.LogConfig.Path}}"}[engine], f.engine.Containers("*")[0])
+		size, err := strconv.Atoi(f.worker.Machine.Must("sh", "-c", `cat "$0"* | wc -c`, path))
+		lab.Check(t, err)
+		if size == 0 || size > 20<<20 {
+			t.Errorf("the engine keeps %d bytes of 35 MB of output", size)
+		}
+	})
+}
+
+// openTerminal returns both ends of a terminal, and what it shows.
+func openTerminal(t *testing.T) (keyboard, tty *os.File, screen *capture) {
+	keyboard, tty, err := pty.Open()
+	lab.Check(t, err)
+	t.Cleanup(func() { lab.Check(t, errors.Join(tty.Close(), keyboard.Close())) })
+	lab.Check(t, pty.Setsize(keyboard, &pty.Winsize{Rows: 30, Cols: 100}))
+	screen = &capture{t: t}
+	go func() { _, _ = io.Copy(screen, keyboard) }()
+	return keyboard, tty, screen
+}
+
 func TestExecHasATerminal(t *testing.T) {
 	onEachEngine(t, func(t *testing.T, engine string) {
 		f := containerFleet(t, engine)
 		f.Deploy(notesWithData(f)).OK()
-		terminal, tty, err := pty.Open()
-		lab.Check(t, err)
-		defer terminal.Close()
-		defer tty.Close()
-		lab.Check(t, pty.Setsize(terminal, &pty.Winsize{Rows: 30, Cols: 100}))
+		terminal, tty, screen := openTerminal(t)
 		cooked, err := term.GetState(int(tty.Fd()))
 		lab.Check(t, err)
-		screen := &capture{t: t}
-		go func() { _, _ = io.Copy(screen, terminal) }()
 
 		cmd := f.Command("exec", "notes", "sh")
 		cmd.Stdin, cmd.Stdout = tty, tty

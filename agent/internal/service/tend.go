@@ -83,8 +83,8 @@ func (u *unit) tendOne(ctx context.Context, r record, p plan, waiting bool) (wai
 	if inst != nil && inst.Running && !inst.retired && (inst.failure() == nil || p.Restart == spec.RestartNo) {
 		if err := u.monitor(ctx, p, inst); err != nil {
 			return retryInterval
-		} else if rp.inARow >= loopRestarts { // to see that the loop is over
-			return stableTime
+		} else if rp.inARow > 0 { // to see that it has become stable
+			return max(time.Until(rp.last.Add(stableTime)), retryInterval)
 		}
 		return 0
 	}
