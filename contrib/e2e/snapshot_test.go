@@ -7,6 +7,7 @@ import (
 	"runtime"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/metacircular/mcp/contrib/lab"
 	"github.com/metacircular/mcp/subjects"
@@ -61,7 +62,8 @@ func TestOwnersAndModesSurviveARestoreElsewhere(t *testing.T) {
 	f.Join(other, lab.NodeOptions{Engine: other.Engine(lab.Docker)})
 	f.worker.Machine.PowerCut()
 	f.AwaitNode("rift", subjects.NodeUnhealthy)
-	f.Must("migrate", "notes", "--to", "other", "--source-is-dead", "--yes")
+	moved := f.Must("migrate", "notes", "--to", "other", "--source-is-dead", "--yes")
+	lab.Equal(t, "the warnings in\n"+moved, strings.Count(moved, "rift is unreachable"), 1)
 	lab.Equal(t, "the files", describe(), want)
 }
 
@@ -105,6 +107,35 @@ func TestSnapshotKeysAreFollowed(t *testing.T) {
 	lab.Await(t, func() error { return lab.Same("two more were taken", len(f.snapshots()) >= taken+2, true) })
 	f.worker.Kill()
 	f.Master.Await("snapshot.overdue")
+}
+
+func TestScheduleDoesNotRepeatASnapshotThatItWaitedFor(t *testing.T) {
+	t.Parallel()
+	lab.Slow(t)
+	f := localFleet(t)
+	f.Deploy(service("notes", `snapshot = { method = "exec: /bin/sleep 2", interval = "3s" }`, process(t, "web", "one"), `volumes = ["data:data"]`)).OK()
+	asked := ""
+	for range 4 { // one falls due during most of these
+		asked += f.Must("snapshot", "notes")
+	}
+	all := f.snapshots()
+	for i, s := range all[1:] {
+		if gap := s.Time.Sub(all[i].Time); gap < 3*time.Second && !strings.Contains(asked, s.ID) {
+			t.Errorf("the schedule took %s only %v after the one before", s.ID, gap)
+		}
+	}
+}
+
+func TestSnapshotCommandWaitsForItsComponent(t *testing.T) {
+	t.Parallel()
+	lab.Slow(t)
+	f := localFleet(t)
+	slow := process(t, "web", "one", "DELAY=2s")
+	f.Deploy(service("notes", `snapshot.method = "exec: /bin/true"`, slow, `volumes = ["data:data"]`, internalRoute)).OK()
+	for range 2 { // a process is stopped for each
+		f.Must("snapshot", "notes")
+	}
+	lab.Equal(t, "being ready again between them", strings.Count(f.worker.Log(), "notes/web is ready") >= 2, true)
 }
 
 func TestSnapshotThatWouldNotFitIsRefused(t *testing.T) {

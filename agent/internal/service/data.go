@@ -10,6 +10,7 @@ import (
 	"io"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/klauspost/compress/zstd"
 
@@ -19,6 +20,9 @@ import (
 	"github.com/metacircular/mcp/subjects"
 	"github.com/metacircular/mcp/subjects/spec"
 )
+
+// hookWait is the most that a command waits for a component that is starting, as after a boot or an earlier snapshot.
+const hookWait = 30 * time.Second
 
 // Work accepts a stream on which one step of a snapshot, restore or migration is done.
 func (m *Manager) Work(ctx context.Context, req subjects.WorkRequest) (none subjects.Empty, err error) {
@@ -158,7 +162,13 @@ func (m *Manager) hook(ctx context.Context, def *spec.Service, text string) erro
 	if args == nil {
 		return nil
 	}
-	rt, id, err := m.running(ctx, subjects.ComponentRequest{Service: def.Name, Component: cmp.Or(def.Snapshot.Component, def.Components[0].Name)})
+	component := cmp.Or(def.Snapshot.Component, def.Components[0].Name)
+	if u, _, _ := m.existing(def.Name); u != nil {
+		starting, cancel := context.WithTimeout(ctx, hookWait)
+		u.awaitReport(starting, func(i subjects.Instance) bool { return i.Component == component && i.State == subjects.StatePending })
+		cancel()
+	}
+	rt, id, err := m.running(ctx, subjects.ComponentRequest{Service: def.Name, Component: component})
 	if err != nil {
 		return fmt.Errorf("run %s: %w", args[0], err)
 	}

@@ -1,6 +1,7 @@
 package service
 
 import (
+	"context"
 	"fmt"
 	"reflect"
 	"slices"
@@ -144,4 +145,20 @@ func (u *unit) describe(r record, p plan) subjects.Instance {
 	}
 	row.Reason = fmt.Sprintf("%.500s", row.Reason)
 	return row
+}
+
+// awaitReport waits for a report in which no instance is awaited, or for ctx to end.
+func (u *unit) awaitReport(ctx context.Context, awaited func(subjects.Instance) bool) {
+	for ctx.Err() == nil {
+		u.mu.Lock()
+		report, changed := u.report, u.reported
+		u.mu.Unlock()
+		if report.Generation != 0 && !slices.ContainsFunc(report.Instances, awaited) {
+			return
+		}
+		select {
+		case <-changed:
+		case <-ctx.Done():
+		}
+	}
 }

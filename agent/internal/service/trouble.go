@@ -67,20 +67,9 @@ func (m *Manager) awaitCore(core []*unit) {
 	ctx, cancel := context.WithTimeout(m.ctx, coreWait)
 	defer cancel()
 	for _, u := range core {
-		for ctx.Err() == nil {
-			u.mu.Lock()
-			report, changed := u.report, u.reported
-			u.mu.Unlock()
-			if report.Generation != 0 && !slices.ContainsFunc(report.Instances, func(i subjects.Instance) bool {
-				return i.State != subjects.StateRunning && i.State != subjects.StateStopped
-			}) {
-				break
-			}
-			select {
-			case <-changed:
-			case <-ctx.Done():
-			}
-		}
+		u.awaitReport(ctx, func(i subjects.Instance) bool {
+			return i.State != subjects.StateRunning && i.State != subjects.StateStopped
+		})
 	}
 	m.coreStarting.Store(false)
 	for _, u := range m.all() {

@@ -7,6 +7,7 @@ import (
 	"context"
 	"fmt"
 	"log/slog"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -149,6 +150,9 @@ func (ch *change) write(edit func(*state.Service)) error {
 
 func (ch *change) step(ctx context.Context, name, status, detail string) {
 	step := subjects.Step{Name: name, Status: status, Detail: detail}
+	if status == subjects.StepWarning && slices.Contains(ch.result.Steps, step) {
+		return
+	}
 	ch.result.Steps = append(ch.result.Steps, step)
 	bus.Report(ctx, step)
 }

@@ -123,31 +123,48 @@ func (ch *change) open(ctx context.Context, node string, req subjects.WorkReques
 	return ch.fleet.OpenStream(ctx, node, req.Stream)
 }
 
+// snapshotInterval returns how often a service is due a snapshot, or 0 for never.
+func snapshotInterval(s state.Service) time.Duration {
+	t := s.Running()
+	if t == nil || t.Definition.Snapshot.Method == spec.MethodNone || t.Wanted() == subjects.WantedStopped {
+		return 0
+	}
+	return time.Duration(t.Definition.Snapshot.Interval)
+}
+
+func (c *Coordinator) lastSnapshot(service string) (last time.Time) {
+	if all := c.state.SnapshotsOf(service); len(all) > 0 {
+		last = all[len(all)-1].Time
+	}
+	return last
+}
+
+// snapshotIfDue asks again, since the change that it queued behind may have been a snapshot, a stop or an undeploy.
+func (ch *change) snapshotIfDue(ctx context.Context) error {
+	if interval := snapshotInterval(ch.record()); interval == 0 || time.Since(ch.lastSnapshot(ch.name)) < interval {
+		return nil
+	}
+	ch.actor = subjects.Master
+	return ch.snapshot(ctx)
+}
+
 // schedule takes the snapshots that are due, one at a time, until ctx ends.
 func (c *Coordinator) schedule(ctx context.Context) {
 	tried, overdue := map[string]time.Time{}, map[string]bool{}
 	scheduled := c.state.Services.Index(func(s state.Service) []string {
-		t := s.Running()
-		if t == nil || t.Definition.Snapshot.Interval == 0 || t.Definition.Snapshot.Method == spec.MethodNone || t.Wanted() == subjects.WantedStopped {
+		if snapshotInterval(s) == 0 {
 			return nil
 		}
 		return []string{""}
 	})
 	for c.fleet.Settled(ctx); bus.Sleep(ctx, time.Second); {
 		for _, s := range scheduled.Get("") {
-			running := s.Running()
-			interval, last := time.Duration(running.Definition.Snapshot.Interval), time.Time{}
-			if all := c.state.SnapshotsOf(s.Name); len(all) > 0 {
-				last = all[len(all)-1].Time
-			}
+			interval, last := snapshotInterval(s), c.lastSnapshot(s.Name)
 			if time.Since(last) < interval || time.Since(tried[s.Name]) < min(interval, longestSnapshotRetry) {
 				continue
 			}
-			_, err := c.change(ctx, s.Name, func(ch *change) error {
-				ch.actor = subjects.Master
-				return ch.snapshot(ctx)
-			})
-			late := err != nil && time.Since(cmp.Or(last, running.Time)) > 2*interval
+			_, err := c.change(ctx, s.Name, func(ch *change) error { return ch.snapshotIfDue(ctx) })
+			late := err != nil && time.Since(cmp.Or(last, s.Running().Time)) > 2*interval
 			if late && !overdue[s.Name] {
 				c.state.Emit(subjects.Event{Kind: subjects.EventSnapshotOverdue, Severity: subjects.SeverityError, Service: s.Name, Message: s.Name + " has had no snapshot for twice its interval"})
 			}
