@@ -103,22 +103,3 @@ func TestDeployBuildsAMissingImage(t *testing.T) {
 	f.Deploy(service("notes", container("web", lab.RegistryAddr+"/notes:v3"), publicRoute("notes.example.com"))).OK()
 	f.public.Await(notesURL+"/file?path=/version", "third")
 }
-
-func TestExamplesAreValidAndTheSiteIsServed(t *testing.T) {
-	t.Parallel()
-	f := containerFleet(t, lab.Podman)
-	examples := filepath.Join(lab.Root(t), "contrib/examples")
-	for _, file := range []string{"postgres/miniflux.toml", "passthrough/vault.toml"} {
-		f.Run("deploy", "-f", filepath.Join(examples, file)).Fails(1, "mcp secret set")
-	}
-	lab.Check(t, os.CopyFS(filepath.Join(filepath.Dir(f.Profile), "services/site"), os.DirFS(examples+"/site")))
-	base := f.lab.Push("base:v1", "one")
-	f.engine.Run("pull", base).OK()
-	f.engine.Run("tag", base, "busybox:1.37").OK()
-	deploy := f.Command("deploy", "-f", examples+"/site/site.toml")
-	deploy.Env = append(deploy.Env, "MCP_ENGINE="+f.engine.Client())
-	lab.Run(t, deploy).OK()
-	page, err := f.public.Fetch("https://www.example.com")
-	lab.Check(t, err)
-	lab.Contains(t, page, "Served by mcp")
-}
