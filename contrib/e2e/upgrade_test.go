@@ -8,6 +8,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"syscall"
 	"testing"
 	"time"
 
@@ -53,6 +54,7 @@ func TestAgentsUpgradeUnderLoad(t *testing.T) {
 		socket.echoes()
 		load.await()
 	}
+	lab.Check(t, socket.CloseNow()) // the first agents stay for as long as it does
 	lab.Contains(t, f.Must("agent", "upgrade", "svc", "--binary", path), "svc: skipped")
 	lab.Equal(t, "the containers' runs", f.engine.Runs(), runs)
 	f.Deploy(service("notes", container("web", l.Push("app:v2", "two")), publicRoute("notes.example.com"))).OK()
@@ -60,6 +62,23 @@ func TestAgentsUpgradeUnderLoad(t *testing.T) {
 	lab.Equal(t, "the failures", f.events(t, "--severity", "warning"), "[]")
 	lab.Equal(t, "the programs that are kept", len(f.edge.Files("bin")), 2)
 	lab.Equal(t, "the first worker's exit code", f.worker.Wait(), 0)
+}
+
+// An edge that has handed over never gets another tunnel, so losing one says nothing of the worker.
+func TestASessionOutlastsTheHandoverOfItsEdgeAndThenItsWorker(t *testing.T) {
+	t.Parallel()
+	l := lab.New(t)
+	f := newFleet(l, l.BehindNAT("rift"), lab.NodeOptions{NoAddress: true})
+	f.Deploy(notes(t, "one")).OK()
+	socket := openSocket(t, f.Browser(f.edge), "notes.example.com")
+	for _, node := range []*lab.Node{f.edge, f.worker} {
+		node.Signal(syscall.SIGUSR2)
+		node.Await("handed over")
+	}
+	time.Sleep(31 * time.Second) // the sessions of a node that is lost get 30 s
+	socket.echoes()
+	lab.Check(t, socket.CloseNow())
+	lab.Equal(t, "the old agents' exit codes", []int{f.edge.Wait(), f.worker.Wait()}, []int{0, 0})
 }
 
 func TestABadAgentIsRolledBack(t *testing.T) {

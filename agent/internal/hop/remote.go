@@ -184,7 +184,12 @@ func (n *Network) uninstall(r *remote, place **Link, l *Link, cause error) {
 		return
 	}
 	if *place, r.since = nil, time.Now(); r.direct == nil && r.tunnel == nil && r.users > 0 && n.ctx.Err() == nil {
-		r.abandon = time.AfterFunc(abandonTime, r.endHops)
+		endHops := r.endHops
+		r.abandon = time.AfterFunc(abandonTime, func() {
+			if !n.leaving.Load() { // else the next tunnel went to the successor, and the hops end with this process
+				endHops()
+			}
+		})
 		n.log.Warn("lost the link to a node", "node", l.peer.Name, "path", l.Path.Kind, "err", cause)
 	}
 	n.announceLocked()

@@ -52,6 +52,7 @@ func streams(mux *http.ServeMux) {
 		if socket, err := websocket.Accept(w, r, nil); err == nil {
 			conn := websocket.NetConn(r.Context(), socket, websocket.MessageText)
 			_, _ = io.Copy(conn, conn)
+			_ = socket.CloseNow()
 		}
 	})
 }
