@@ -24,7 +24,7 @@ import (
 	"github.com/metacircular/mcp/subjects/spec"
 )
 
-// unusedFor is how long an image that no service has come to use is kept.
+// unusedFor is how long an image is kept that was asked for, and that no service has run since.
 const unusedFor = time.Hour
 
 // Config is what images need of the node.
@@ -41,7 +41,7 @@ type Config struct {
 // Images are those of one engine.
 type Images struct {
 	cfg Config
-	// getting is held for reading while an image is got, and for writing while some are removed.
+	// getting is held for reading while an image is asked for, and for writing while some are removed.
 	getting sync.RWMutex
 
 	mu   sync.Mutex
@@ -51,11 +51,12 @@ type Images struct {
 // An entry is an image that the engine did not have before mcp got it.
 type entry struct {
 	// Pin is the id by which revisions know it.
-	Pin    string    `json:"pin"`
-	Name   string    `json:"name"`
-	Layers []string  `json:"layers,omitempty"`
-	Got    time.Time `json:"got"`
-	Used   bool      `json:"used,omitempty"`
+	Pin    string   `json:"pin"`
+	Name   string   `json:"name"`
+	Layers []string `json:"layers,omitempty"`
+	// Got is when it was last asked for, and Used is whether a service has run it since.
+	Got  time.Time `json:"got"`
+	Used bool      `json:"used,omitempty"`
 }
 
 func (im *Images) ledger() string { return filepath.Join(im.cfg.Dir, "images.json") }
@@ -78,23 +79,35 @@ func (im *Images) Resolve(ctx context.Context, name string) (image engine.Image,
 	image, warning, err = im.cfg.Engine.Resolve(ctx, name, im.cfg.Login(ctx, registry))
 	if err == nil && warning == "" && image.Digest != "" && image.ID != before.ID && len(image.Tags) <= 1 {
 		im.note(image.ID, entry{Pin: image.ID, Name: full})
+	} else {
+		im.mark(image.ID, false)
 	}
 	return image, warning, fit(image, err)
 }
 
-// Fetch makes sure that the engine has a pinned image.
+// Fetch makes sure that the engine has a pinned image, and keeps it for the helper or deploy that follows.
 func (im *Images) Fetch(ctx context.Context, pin subjects.Image) (engine.Image, error) {
+	return im.get(ctx, pin, false)
+}
+
+// Use fetches an image for a service that runs it. From then on it stays only while a service has it among its last few.
+func (im *Images) Use(ctx context.Context, pin subjects.Image) (engine.Image, error) {
+	return im.get(ctx, pin, true)
+}
+
+func (im *Images) get(ctx context.Context, pin subjects.Image, used bool) (engine.Image, error) {
+	im.getting.RLock()
+	defer im.getting.RUnlock()
 	// Another architecture, or another store, has another id for the same content.
 	for _, name := range []string{pin.ID, pin.Digest, pushedName(pin)} {
 		if name == "" {
 			continue
 		} else if image, err := im.cfg.Engine.Local(ctx, name); !errors.Is(err, runtime.ErrNotFound) {
+			im.mark(image.ID, used)
 			return image, fit(image, err)
 		}
 	}
-	im.getting.RLock()
-	defer im.getting.RUnlock()
-	e := entry{Pin: pin.ID, Name: cmp.Or(pushedName(pin), pin.Digest)}
+	e := entry{Pin: pin.ID, Name: cmp.Or(pushedName(pin), pin.Digest), Used: used}
 	err := fmt.Errorf("the image %.19s is not on this node and came from no registry; see mcp image push", pin.ID)
 	if _, registry := spec.FullImage(pin.Digest); pin.Pushed {
 		e.Layers, err = im.load(ctx, pin)
@@ -109,19 +122,6 @@ func (im *Images) Fetch(ctx context.Context, pin subjects.Image) (engine.Image, 
 		im.note(image.ID, e)
 	}
 	return image, fit(image, err)
-}
-
-// Use fetches an image for a service that runs it. From then on it stays only while a service has it among its last few.
-func (im *Images) Use(ctx context.Context, pin subjects.Image) (engine.Image, error) {
-	image, err := im.Fetch(ctx, pin)
-	im.mu.Lock()
-	defer im.mu.Unlock()
-	if e, ours := im.ours[image.ID]; ours && !e.Used {
-		e.Used = true
-		im.ours[image.ID] = e
-		im.saveLocked()
-	}
-	return image, err
 }
 
 var noSuchArch = regexp.MustCompile(`no matching manifest for|no image found in .* for architecture`)
@@ -142,6 +142,17 @@ func (im *Images) note(id string, e entry) {
 	im.saveLocked()
 }
 
+// mark notes that an image which the engine had already was asked for, if it is mcp's.
+func (im *Images) mark(id string, used bool) {
+	im.mu.Lock()
+	e, ours := im.ours[id]
+	im.mu.Unlock()
+	if ours && (!used || !e.Used) {
+		e.Used = used
+		im.note(id, e)
+	}
+}
+
 func (im *Images) saveLocked() {
 	if err := disk.WriteJSON(im.ledger(), im.ours); err != nil {
 		im.cfg.Log.Warn("could not note which images are mcp's", "err", err)
@@ -149,7 +160,7 @@ func (im *Images) saveLocked() {
 }
 
 // Collect removes mcp's images that are not among the pins that keep returns, and the layers that only they had.
-// It leaves one that a container uses, or that someone has given another name. While an image is being got it does nothing.
+// It leaves one that a container uses, or that someone has given another name. While an image is being asked for it does nothing.
 func (im *Images) Collect(ctx context.Context, keep func() map[string]bool) {
 	if !im.getting.TryLock() {
 		return
