@@ -55,12 +55,15 @@ type letter struct {
 func Load(dir, node string, log *slog.Logger) *Outbox {
 	o := &Outbox{dir: dir, node: node, log: log, wake: make(chan struct{}, 1)}
 	letters, err := disk.ReadAll(dir, func(string, letter) error { return nil })
-	whole := map[string]bool{}
 	for _, l := range letters {
-		o.queue, o.last, whole[o.path(&l)] = append(o.queue, &l), l.Number, true
+		o.queue, o.last = append(o.queue, &l), l.Number
 	}
 	if err != nil { // a power cut came before they were synced
 		log.Warn("could not read some events that were waiting", "err", err)
+		whole := map[string]bool{}
+		for _, l := range o.queue {
+			whole[o.path(l)] = true
+		}
 		entries, _ := os.ReadDir(dir)
 		for _, entry := range entries {
 			if path := filepath.Join(dir, entry.Name()); !whole[path] {
