@@ -19,6 +19,7 @@ import (
 	"github.com/gofrs/flock"
 	"github.com/prometheus/client_golang/prometheus"
 
+	"github.com/metacircular/mcp/agent/internal/calls"
 	"github.com/metacircular/mcp/agent/internal/certs"
 	"github.com/metacircular/mcp/agent/internal/edge"
 	"github.com/metacircular/mcp/agent/internal/handover"
@@ -99,6 +100,7 @@ type agent struct {
 	proxy            *proxy.Proxy
 	certs            *certs.Store
 	names            *names.Book
+	calls            *calls.Helper
 	engine           *engineLink
 	inside           *inside.Ports // nil unless the engine is rootless podman
 	services         *service.Manager
@@ -221,13 +223,16 @@ func (a *agent) serve(context.Context) error {
 		Admin:          a.serveAdmin,
 		Certs:          a.certs,
 		Network:        a.network,
+		Zone:           lateZone{a},
+		Emit:           a.events.Emit,
+		EngineHasDNS:   a.engine.kind == engine.Podman && !a.engine.rootless && cfg.Bind == "",
 		Log:            cfg.Log,
 	})
 	if id.Edge { // tunnels come before the routes that need them
-		_, _ = a.proxy.Reserve([]int{spec.HTTPSPort}) // each route on it reports a port that cannot be opened
+		_, _ = a.proxy.Reserve(subjects.Route{Port: spec.HTTPSPort}) // each route on it reports a port that cannot be opened
 	}
 	a.load()
-	a.stops = append(a.stops, a.services.Close)
+	a.stops = append(a.stops, a.calls.Close, a.services.Close)
 	a.proxy.Serve(listener)
 	return nil
 }
@@ -248,6 +253,9 @@ func (a *agent) control(ctx context.Context) error {
 	tasks.Go(func() { a.events.Run(ctx, a.leaf.Conn) })
 	tasks.Go(func() { a.certs.Run(ctx) })
 	tasks.Go(func() { a.review(ctx) })
+	if a.engine.client != nil {
+		tasks.Go(func() { a.calls.Run(ctx, a.names) })
+	}
 	tasks.Go(func() {
 		a.services.AwaitReports(ctx)
 		a.listeners.DropLeft()
@@ -301,6 +309,8 @@ func (a *agent) load() {
 		Rootless:    a.engine.rootless,
 		BeforeStart: beforeStart,
 		Names:       a.names,
+		Calls:       a.calls,
+		IsEdge:      a.id.Edge,
 		Proxy:       p,
 		Certs:       a.certs,
 		Emit:        a.events.Emit,

@@ -6,8 +6,8 @@ import (
 	"net/netip"
 	"os"
 	"path/filepath"
-	"slices"
 
+	"github.com/metacircular/mcp/agent/internal/calls"
 	"github.com/metacircular/mcp/agent/internal/inside"
 	"github.com/metacircular/mcp/agent/internal/names"
 	"github.com/metacircular/mcp/agent/internal/proxy"
@@ -25,6 +25,7 @@ func (a *agent) loadNames() (err error) {
 	if a.engine.rootless && a.engine.kind == engine.Podman {
 		a.inside = inside.New(inside.Config{Enter: inside.Podman, Listeners: a.listeners, Serve: a.proxy.ServeInside})
 	}
+	a.calls = calls.New(calls.Config{Dir: filepath.Join(a.cfg.Dir, "calls"), Engine: a.engine.client, Proxy: a.proxy})
 	resolver := names.Resolver{Node: a.id.Node, Relay: len(a.cfg.Addresses) == 0, Inside: a.inside != nil, Bind: bind}
 	root := filepath.Join(a.cfg.Dir, caFile)
 	a.names, err = names.Load(names.Config{
@@ -44,30 +45,35 @@ func (a *agent) followNames(resolver names.Resolver, records iter.Seq[subjects.R
 		}
 		a.network.SetResolved(ips)
 	}
-	if resolver.Relay && a.engine.client != nil {
-		a.proxy.Set("names", relays(resolver, records))
+	if a.engine.client == nil {
+		return
 	}
+	a.proxy.Set("names", relays(resolver, records))
+	a.calls.Changed()
 	if resolver.Inside {
 		a.inside.Want(resolver.InsidePorts(records))
 	}
 }
 
-// relays returns the routes that pass the calls of this node's containers on to other nodes.
+// relays returns the routes that pass the TLS connections of this node's containers on to other nodes.
 func relays(resolver names.Resolver, records iter.Seq[subjects.Record]) (routes []proxy.Route) {
 	for r := range records {
-		if len(r.IPs) == 0 || slices.Contains(r.Nodes, resolver.Node) {
+		if !resolver.Relays(r) {
 			continue
 		}
 		for _, port := range r.Ports {
-			routes = append(routes, proxy.Route{Route: subjects.Route{Hostname: r.Name, Port: port, Mode: spec.ModeL4}, RelayTo: r.Nodes})
-		}
-		if !resolver.Inside { // on the node itself, such a port as 5432 may be another program's
-			continue
-		}
-		for _, port := range r.TCPPorts {
-			route := subjects.Route{Hostname: r.Name, Port: port, Mode: spec.ModeTCP}
-			routes = append(routes, proxy.Route{Route: route, RelayTo: r.Nodes, InsideOnly: true})
+			route := subjects.Route{Hostname: r.Name, Port: port, Mode: spec.ModeL4}
+			routes = append(routes, proxy.Route{Route: route, IsRelay: true, InsideOnly: !resolver.Relay})
 		}
 	}
 	return routes
+}
+
+// A lateZone is the agent's book for the proxy, which is made before that and asks nothing until it serves.
+type lateZone struct{ agent *agent }
+
+func (z lateZone) Lookup(name string) subjects.Record { return z.agent.names.Lookup(name) }
+func (z lateZone) MayRunOn(service, node string) bool { return z.agent.names.MayRunOn(service, node) }
+func (z lateZone) Callee(address, client netip.Addr) (name, caller string) {
+	return z.agent.names.Callee(address, client)
 }

@@ -43,6 +43,9 @@ func (a *agent) warnings() (warnings []string) {
 		warnings = append(warnings, `the engine sends no events, so changes to containers are noticed late; `+
 			`for podman, set events_logger = "file" under [engine] in its containers.conf, and restart its service`)
 	}
+	if problem := a.calls.Problem(); problem != "" {
+		warnings = append(warnings, problem)
+	}
 	if a.inside == nil {
 		return warnings
 	}
@@ -56,7 +59,7 @@ func (a *agent) warnings() (warnings []string) {
 func failing(all []subjects.Certificate) (names []string) {
 	const most = 8
 	for _, c := range all {
-		if c.Problem != "" {
+		if c.Problem != "" && !c.Pending {
 			names = append(names, c.Name)
 		}
 	}

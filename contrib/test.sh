@@ -6,19 +6,20 @@ cache=$1
 mkdir -p "$cache"
 shift
 
-packages="podman runc netavark aardvark-dns iptables iproute2 nftables catatonit busybox-static bind9-dnsutils dropbear-bin openssh-client openssh-sftp-server restic btrfs-progs zstd git make systemd man-db wrk libpcre2-8-0 jq chromium fonts-dejavu-core gcc libc6-dev mmdebstrap apache2-utils"
+packages="podman runc netavark aardvark-dns iptables iproute2 nftables catatonit busybox-static bind9-dnsutils dropbear-bin openssh-client openssh-sftp-server restic btrfs-progs zstd git make systemd man-db wrk libpcre2-8-0 jq chromium fonts-dejavu-core gcc libc6-dev mmdebstrap apache2-utils tcpdump"
 
 install() {
 	missing=
 	for package in $packages; do
 		dpkg-query -W -f '${db:Status-Status}' "$package" 2>/dev/null | grep -qx installed || missing="$missing $package"
 	done
-	[ -n "$missing" ] || [ ! -d "$cache/docker" ] || [ ! -d "$cache/proxies" ] || return 0
+	[ -n "$missing" ] || [ ! -d "$cache/docker" ] || [ ! -d "$cache/proxies" ] || [ ! -d "$cache/bind" ] || return 0
 	apt-get update -qq
 	# shellcheck disable=SC2086
 	DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends $missing >/dev/null
 	[ -d "$cache/docker" ] || unpack docker docker.io containerd tini
 	[ -d "$cache/proxies" ] || unpack proxies caddy nginx
+	[ -d "$cache/bind" ] || unpack bind bind9
 }
 
 # Servers are unpacked and not installed, so that none starts on this machine.

@@ -16,6 +16,7 @@ import (
 	"github.com/metacircular/mcp/master/internal/members"
 	"github.com/metacircular/mcp/master/internal/names"
 	"github.com/metacircular/mcp/master/internal/offsite"
+	"github.com/metacircular/mcp/master/internal/records"
 	"github.com/metacircular/mcp/master/internal/rollout"
 	"github.com/metacircular/mcp/master/internal/routes"
 	"github.com/metacircular/mcp/master/internal/secrets"
@@ -43,6 +44,7 @@ type parts struct {
 	offsite     *offsite.Repositories
 	zone        *names.Zone
 	issuer      *issue.Issuer
+	records     *records.Keeper
 	images      *images.Images
 	masters     *members.Members
 }
@@ -98,6 +100,7 @@ func (p *parts) muxes(log *slog.Logger) []*bus.Mux {
 	bus.Handle(api, subjects.RouteRemove, p.routes.Remove)
 	bus.Handle(api, subjects.Logs, streams.Logs)
 	bus.Handle(api, subjects.Exec, streams.Exec)
+	bus.Handle(api, subjects.Forward, (&stream.Forwarder{Opener: streams}).Forward)
 	bus.Handle(api, subjects.Run, streams.Run)
 	bus.Handle(api, subjects.JobList, v.Jobs)
 	bus.Handle(api, subjects.File, streams.File)
@@ -161,6 +164,7 @@ func (p *parts) muxes(log *slog.Logger) []*bus.Mux {
 	bus.Handle(rpc, subjects.LayerGet, p.images.GetLayer)
 	bus.Handle(rpc, subjects.CertRenew, issuer.Renew)
 	bus.Handle(rpc, subjects.CertOrder, issuer.Order)
+	bus.Handle(rpc, subjects.CertAdvice, issuer.Advice)
 	bus.Handle(rpc, subjects.CertFetch, issuer.Fetch)
 
 	join := bus.NewMux(subjects.ScopeJoin, log)

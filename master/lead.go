@@ -17,6 +17,7 @@ import (
 	"github.com/metacircular/mcp/master/internal/issue"
 	"github.com/metacircular/mcp/master/internal/members"
 	"github.com/metacircular/mcp/master/internal/names"
+	"github.com/metacircular/mcp/master/internal/records"
 	"github.com/metacircular/mcp/master/internal/state"
 	"github.com/metacircular/mcp/master/internal/users"
 	"github.com/metacircular/mcp/subjects"
@@ -51,7 +52,13 @@ func (s *server) lead(ctx context.Context) error {
 	kept := files.Files{Disk: s.disk, Index: st.Files}
 	p := &parts{server: s, store: store, state: st, nodes: nodes, images: &images.Images{State: st, Files: kept},
 		operators: &users.Users{State: st, Fleet: nodes, Hub: hub, Keys: s.secrets.Bus, CA: authority, Issuers: cfg.issuers()},
-		issuer:    &issue.Issuer{State: st, Fleet: nodes, CA: authority, Opener: opener, ACME: issue.ACME(cfg.ACME), Own: s.own}}
+		records:   &records.Keeper{Config: records.Config(cfg.PublicDNS), State: st, Opener: opener, Resolver: names.ResolverOf(cfg.Resolvers)},
+	}
+	p.issuer = &issue.Issuer{
+		State: st, Fleet: nodes, CA: authority, Opener: opener, Own: s.own,
+		ACME: issue.ACME(cfg.ACME), Rules: cfg.fleet().Rules, Records: p.records,
+	}
+	p.records.OnNewCredential = p.issuer.RetryDNS
 	var stops []func()
 	defer func() {
 		for _, stop := range slices.Backward(stops) {
@@ -66,9 +73,10 @@ func (s *server) lead(ctx context.Context) error {
 			return stop, err
 		},
 		func() (stop func(), err error) {
-			p.zone, stop, err = names.Start(cfg.names(), st, nodes, cfg.Log)
+			p.zone, stop, err = names.Start(cfg.names(p.records.Makes), st, nodes, cfg.Log)
 			return stop, err
 		},
+		func() (func(), error) { return p.records.Start(p.zone.PublicAddresses), nil },
 		func() (func(), error) { return p.startServices(store.Context(), kept, opener), nil },
 		func() (func(), error) {
 			p.alerts = &alert.Alerts{

@@ -49,6 +49,7 @@ type Config struct {
 	CheckDNS            bool
 	MCNS                MCNS
 	ACME                ACME
+	PublicDNS           PublicDNS
 	CertificateLifetime time.Duration
 
 	DeployTimeout, EdgeTimeout, HealthTimeout, UndeployTimeout time.Duration
@@ -162,18 +163,32 @@ func (cfg Config) replicas() int {
 	return trioCount
 }
 
+// PublicDNS says where the master answers DNS challenges. With no provider it answers none.
+type PublicDNS struct {
+	// Provider is "cloudflare" or "rfc2136", and Secret names the secret that has its token or key.
+	Provider, Secret string
+	Zones            []string
+	// Server, KeyName and Algorithm are for rfc2136.
+	Server, KeyName, Algorithm string
+	// Wait is the longest time that a challenge's answer gets to reach the zone's name servers.
+	Wait time.Duration
+	// Records has public hostnames lead to their edges.
+	Records bool
+}
+
 func (cfg Config) member() subjects.Member {
 	return subjects.Member{Number: max(cfg.Member, 1), Addresses: cfg.Addresses, Leaves: cfg.LeafAddresses}
 }
 
-func (cfg Config) names() names.Config {
+func (cfg Config) names(makesRecords func(hostname string) bool) names.Config {
 	return names.Config{
-		Zone:      cfg.Zone,
-		Listen:    cfg.DNSAddr,
-		Masters:   cfg.Addresses,
-		Resolvers: cfg.Resolvers,
-		Check:     cfg.CheckDNS,
-		MCNS:      names.MCNS(cfg.MCNS),
+		MakesRecords: makesRecords,
+		Zone:         cfg.Zone,
+		Listen:       cfg.DNSAddr,
+		Masters:      cfg.Addresses,
+		Resolvers:    cfg.Resolvers,
+		Check:        cfg.CheckDNS,
+		MCNS:         names.MCNS(cfg.MCNS),
 	}
 }
 
@@ -221,6 +236,8 @@ func (cfg Config) fleet() fleet.Config {
 		Rules: subjects.Fleet{
 			Zone:         cfg.Zone,
 			ACME:         cfg.ACME.Directory,
+			ACMEZones:    cfg.PublicDNS.Zones,
+			NodeCerts:    true,
 			BackendCIDRs: cfg.BackendCIDRs,
 			ConfineNodes: cfg.ConfineNodes,
 		},

@@ -36,6 +36,9 @@ func (p *parts) conditions() (found []subjects.Alert) {
 			})
 		}
 	}
+	if problem := p.records.Problem(); problem != "" {
+		found = append(found, subjects.Alert{Name: subjects.AlertCertificate, Subject: "public DNS", Message: problem})
+	}
 	return append(found, p.offsite.Conditions()...)
 }
 

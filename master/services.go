@@ -52,7 +52,7 @@ func (p *parts) startServices(ctx context.Context, kept files.Files, opener *bus
 		Healing:         plan.Healing{Delay: cfg.HealDelay, StartDelay: cfg.StartDelay, Started: time.Now()},
 	}
 	p.secrets = &secrets.Secrets{State: p.state, Fleet: p.nodes, Opener: opener, Turns: turns, SessionSeed: p.server.secrets.sessionSeed(),
-		Roll: p.coordinator.RollSecrets, Finish: p.coordinator.Finish}
+		ForDNS: cfg.PublicDNS.Secret, Roll: p.coordinator.RollSecrets, Finish: p.coordinator.Finish}
 	p.offsite = &offsite.Repositories{State: p.state, Fleet: p.nodes, Secrets: p.secrets, Cluster: bus.ClusterID(p.server.secrets.ca.Root),
 		Dir: filepath.Join(cfg.Dir, "repositories"), WriteBackup: p.writeBackup, Retain: cfg.Retain, Log: cfg.Log}
 	p.snapshots.Offsite = p.offsite

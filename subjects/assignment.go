@@ -1,6 +1,11 @@
 package subjects
 
-import "net/netip"
+import (
+	"net/netip"
+	"slices"
+
+	"github.com/metacircular/mcp/subjects/spec"
+)
 
 var (
 	// AssignmentList reports the entries that a node has, tombstones included.
@@ -110,6 +115,10 @@ type Fleet struct {
 	Registries []string `json:"registries,omitempty"`
 	// ACME is the directory that public certificates come from, if any.
 	ACME string `json:"acme,omitempty"`
+	// ACMEZones are those in which the master answers DNS challenges, so that any name there can have such a certificate.
+	ACMEZones []string `json:"acme_zones,omitempty"`
+	// NodeCerts says that the master gives a service's own node certificates as it does to edges. The first release does not.
+	NodeCerts bool `json:"node_certs,omitempty"`
 	// Supplied identifies the operator's own certificate for each hostname that has one.
 	Supplied map[string]string `json:"supplied,omitempty"`
 	// RemovedKeys are the fingerprints of removed users' certificates.
@@ -117,6 +126,12 @@ type Fleet struct {
 	// BackendCIDRs confine the backends of manual routes, and with ConfineNodes the nodes' addresses too.
 	BackendCIDRs []netip.Prefix `json:"backend_cidrs,omitempty"`
 	ConfineNodes bool           `json:"confine_nodes,omitempty"`
+}
+
+// AnswersDNSFor reports whether a hostname is in one of ACMEZones. The names of the internal zone are not for a CA to publish.
+func (f Fleet) AnswersDNSFor(hostname string) bool {
+	inZone := slices.ContainsFunc(f.ACMEZones, func(zone string) bool { return spec.InDomain(hostname, zone) })
+	return inZone && !spec.InDomain(hostname, f.Zone)
 }
 
 // A Peer is a node as other nodes see it.

@@ -10,7 +10,7 @@ import (
 var (
 	// CertList lists every certificate of the master, the users and the nodes.
 	CertList = Call[PageRequest, Page[Certificate]]{Scope: ScopeAPI, Verb: "cert.list", ReadOnly: true}
-	// CertAdd has the edges serve a certificate of the operator's own.
+	// CertAdd has nodes serve a certificate of the operator's own.
 	CertAdd = Call[Supplied, Result]{Scope: ScopeAPI, Verb: "cert.add"}
 	// CertRemove undoes cert.add.
 	CertRemove = Call[HostnameRequest, Result]{Scope: ScopeAPI, Verb: "cert.remove"}
@@ -25,6 +25,8 @@ var (
 	CertRenew = Call[CertRequest, CertReply]{Scope: ScopeRPC, Verb: "cert.renew"}
 	// CertOrder has the ACME server sign a request. Repeating it orders nothing anew.
 	CertOrder = Call[CertRequest, CertReply]{Scope: ScopeRPC, Verb: "cert.order"}
+	// CertAdvice asks the ACME server when it wants a certificate renewed. Of the request it takes the hostname and Current.
+	CertAdvice = Call[CertRequest, Advice]{Scope: ScopeRPC, Verb: "cert.advice"}
 	// CertFetch returns the supplied certificate for a hostname that is assigned to the node.
 	CertFetch = Call[FetchRequest, Supplied]{Scope: ScopeRPC, Verb: "cert.fetch"}
 
@@ -38,6 +40,15 @@ var (
 type CertRequest struct {
 	Hostname string `json:"hostname"`
 	CSR      string `json:"csr"`
+	// Current is the certificate that is to be replaced, in PEM, if it is the same ACME server's.
+	Current string `json:"current,omitempty"`
+}
+
+// An Advice is an ACME server's renewal information.
+type Advice struct {
+	// Renew is zero if the server gives none.
+	Renew    time.Time `json:"renew,omitzero"`
+	AskAgain time.Time `json:"ask_again"`
 }
 
 // A CertReply holds a complete chain, in PEM. That of an order has none while the order is under way, or has a problem.
@@ -101,6 +112,8 @@ type Certificate struct {
 	Renews *time.Time `json:"renews,omitempty"`
 	// Problem is why it was not issued or renewed.
 	Problem string `json:"problem,omitempty"`
+	// Pending says that Problem is no more than that it is on its way.
+	Pending bool `json:"pending,omitempty"`
 }
 
 // The sources of a certificate.

@@ -57,12 +57,13 @@ const (
 	EventServicePurged     = "service.purged"     // its history and volumes were deleted
 	EventServiceHeld       = "service.held"       // a node has an entry that the master did not make
 
-	EventExecStarted  = "exec.started"  // an operator ran a command, with exec or run; data.program
-	EventRouteAdded   = "route.added"   // a manual route was added; data.hostname
-	EventRouteRemoved = "route.removed" // a manual route was removed; data.hostname
-	EventUserAdded    = "user.added"    // an operator was added; data.user, data.role
-	EventUserLoggedIn = "user.login"    // a token was traded for credentials; data.user, data.role, data.issuer, data.subject
-	EventUserRemoved  = "user.removed"  // an operator was cut off; data.user
+	EventExecStarted    = "exec.started"    // an operator ran a command, with exec or run; data.program
+	EventForwardStarted = "forward.started" // mcp forward connected, told once in ten minutes at most; data.port
+	EventRouteAdded     = "route.added"     // a manual route was added; data.hostname
+	EventRouteRemoved   = "route.removed"   // a manual route was removed; data.hostname
+	EventUserAdded      = "user.added"      // an operator was added; data.user, data.role
+	EventUserLoggedIn   = "user.login"      // a token was traded for credentials; data.user, data.role, data.issuer, data.subject
+	EventUserRemoved    = "user.removed"    // an operator was cut off; data.user
 
 	EventSecretSet       = "secret.set"       // a secret has a new value; data.secret
 	EventSecretUndone    = "secret.undone"    // a service failed with it, and the old one is back; data.secret
@@ -75,8 +76,10 @@ const (
 	EventSnapshotFound   = "snapshot.found"   // there is a file that the store did not list; data.snapshot
 	EventSnapshotMissing = "snapshot.missing" // the file of one that it lists is gone; data.snapshot
 	EventDataFound       = "data.found"       // a node knows of newer data than the store did, and that now counts
-	EventDNSFailed       = "dns.failed"       // MCNS did not take a record
+	EventDNSFailed       = "dns.failed"       // MCNS or the provider of public DNS did not take a record
 	EventDNSRepaired     = "dns.repaired"     // it has them all again
+	EventDNSAdded        = "dns.added"        // mcp made a record in public DNS; data.name, data.type, data.value
+	EventDNSRemoved      = "dns.removed"      // it deleted one of those; data.name, data.type, data.value
 	EventCertAdded       = "cert.added"       // an operator supplied a certificate; data.name
 	EventCertRemoved     = "cert.removed"     // an operator withdrew one; data.name
 	EventCertRetried     = "cert.retried"     // an operator had one ordered again; data.name
@@ -123,6 +126,7 @@ const (
 	EventFilePushed        = "file.pushed"        // an operator replaced a file in a volume; data.path
 	EventCertIssued        = "cert.issued"        // a certificate was renewed, or a public one arrived; data.name, data.source
 	EventCertFailing       = "cert.failing"       // at once and then daily, while one cannot be got or renewed; data.name, data.source
+	EventCallRefused       = "call.refused"       // from has kept a caller from the service, told once in ten minutes at most; data.from, data.port
 	EventEdgeReady         = "edge.ready"         // the node serves a route; data.hostname, and data.path if it has one
 	EventEdgeFailed        = "edge.failed"        // it could not serve one; data.hostname
 	EventEdgeRemoved       = "edge.removed"       // it no longer serves one; data.hostname
@@ -135,10 +139,11 @@ func EventKinds() []string {
 		EventNodeUncordoned,
 		EventMasterLeading, EventDeployStarted, EventDeploySucceeded, EventDeployFailed, EventServiceUndeployed, EventServiceStarted,
 		EventServiceStopped, EventMaintenanceOn, EventMaintenanceOff, EventServiceAdopted, EventServicePurged, EventServiceHeld,
-		EventExecStarted, EventRouteAdded, EventRouteRemoved,
+		EventExecStarted, EventForwardStarted, EventRouteAdded, EventRouteRemoved,
 		EventUserAdded, EventUserLoggedIn, EventUserRemoved, EventSecretSet, EventSecretUndone, EventSecretRemoved,
 		EventImagePushed, EventImageRemoved, EventSnapshotTaken, EventSnapshotFailed, EventSnapshotOverdue, EventSnapshotFound,
-		EventSnapshotMissing, EventDataFound, EventDNSFailed, EventDNSRepaired, EventCertAdded, EventCertRemoved,
+		EventSnapshotMissing, EventDataFound, EventDNSFailed, EventDNSRepaired, EventDNSAdded, EventDNSRemoved,
+		EventCertAdded, EventCertRemoved,
 		EventCertRetried,
 		EventCertExpiring, EventRepositoryAdded, EventRepositoryRemoved, EventRepositoryVerified, EventRepositoryPruned,
 		EventRepositoryFailed, EventSnapshotForgotten, EventMasterBackedUp,
@@ -147,7 +152,7 @@ func EventKinds() []string {
 		EventInstanceStarted, EventInstanceReady, EventInstanceUnhealthy, EventInstanceExited, EventInstanceMissing, EventInstanceOOM,
 		EventInstanceCrashLoop, EventInstanceFlapping, EventJobStarted, EventJobSucceeded, EventJobFailed,
 		EventDiskLow, EventDataMissing, EventServiceReady, EventServiceFailed,
-		EventServiceRemoved, EventServiceDirect, EventFilePushed, EventCertIssued, EventCertFailing, EventEdgeReady, EventEdgeFailed,
-		EventEdgeRemoved,
+		EventServiceRemoved, EventServiceDirect, EventFilePushed, EventCertIssued, EventCertFailing, EventCallRefused,
+		EventEdgeReady, EventEdgeFailed, EventEdgeRemoved,
 	}
 }

@@ -60,6 +60,11 @@ var features = []feature{
 		when: func(names any) bool { return slices.ContainsFunc(names.([]string), spec.IsWildcard) }},
 	{name: featureMaintenance, of: ofNode | ofEdge, fields: []string{
 		"subjects.Workload.Maintenance", "subjects.Route.Maintenance", "subjects.Maintenance.Page"}},
+	{name: featureCalls, of: ofNode, fields: []string{
+		"spec.Route.From", "subjects.Route.From", "subjects.Route.NameOnly", "subjects.Workload.SharedPorts"}},
+	{name: featureUDP, of: ofNode | ofEdge, fields: []string{"spec.Route.Mode", "subjects.Route.Mode"},
+		when: func(mode any) bool { return mode == spec.ModeUDP }},
+	{name: featureForward},
 }
 
 const (
@@ -67,6 +72,9 @@ const (
 	featureCompose       = "compose"
 	featureRules         = "route-rules"
 	featureMaintenance   = "maintenance"
+	featureCalls         = "calls"
+	featureUDP           = "udp"
+	featureForward       = "forward"
 )
 
 // The features that a master asks a node for by name.
@@ -191,9 +199,12 @@ func (e RouteEntry) For(reg *Registration) RouteEntry {
 	return RouteEntry{Stamp: e.withheld(), Tombstone: true, Route: route}
 }
 
-// CanBeNamedTo reports whether a node may hear of the route at all. One that knows no paths
-// would take even the route's tombstone for that of the whole hostname.
+// CanBeNamedTo reports whether a node may hear of the route at all. One that knows no paths, or no udp,
+// would take even the route's tombstone for another's.
 func (r Route) CanBeNamedTo(reg *Registration) bool {
+	if r.Mode == spec.ModeUDP {
+		return reg != nil && slices.Contains(reg.Features, featureUDP)
+	}
 	isPlain := r.Path == "" && !spec.IsWildcard(r.Hostname)
 	return isPlain || reg != nil && slices.Contains(reg.Features, featureRules)
 }

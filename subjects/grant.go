@@ -29,7 +29,10 @@ var powers = map[string]func(spec.Component) bool{
 	},
 	"host-ports": func(c spec.Component) bool {
 		return len(c.Ports) > 0 || slices.ContainsFunc(c.Routes, func(r spec.Route) bool {
-			return r.Mode == spec.ModeTCP || r.Port != spec.HTTPSPort
+			if spec.TakesPort(r.Mode) {
+				return r.Public || r.From == nil // else it opens no port on any machine
+			}
+			return r.Port != spec.HTTPSPort
 		})
 	},
 	"host-network":    func(c spec.Component) bool { return c.Network == spec.NetworkHost },

@@ -43,7 +43,7 @@ const (
 // A Sample is ten seconds of a service's traffic. There is none for a time without any.
 type Sample struct {
 	Time time.Time `json:"time"`
-	// Requests counts l4 and tcp connections too, and Errors those that got a 5xx or no connection.
+	// Requests counts l4 and tcp connections and udp sessions too, and Errors those that got a 5xx or no connection.
 	Requests uint32 `json:"requests"`
 	Errors   uint32 `json:"errors"`
 	// Latency counts the requests whose reply began within 1 ms, else 2, 4 and so on; the last has the rest.
@@ -57,6 +57,7 @@ type Sample struct {
 // Refusals count the requests and connections that the proxy turned away, by reason.
 type Refusals struct {
 	Allow       uint64 `json:"allow,omitempty"`
+	From        uint64 `json:"from,omitempty"`
 	Auth        uint64 `json:"auth,omitempty"`
 	RateLimit   uint64 `json:"rate_limit,omitempty"`
 	MaxBody     uint64 `json:"max_body,omitempty"`
@@ -71,7 +72,7 @@ type Refusals struct {
 // ByReason returns the counts, under their names in JSON.
 func (r Refusals) ByReason() map[string]uint64 {
 	return map[string]uint64{
-		"allow": r.Allow, "auth": r.Auth, "rate_limit": r.RateLimit, "max_body": r.MaxBody,
+		"allow": r.Allow, "from": r.From, "auth": r.Auth, "rate_limit": r.RateLimit, "max_body": r.MaxBody,
 		"maintenance": r.Maintenance, "path": r.Path, "malformed": r.Malformed, "no_route": r.NoRoute,
 	}
 }
@@ -79,6 +80,7 @@ func (r Refusals) ByReason() map[string]uint64 {
 // Add adds another's counts.
 func (r *Refusals) Add(other Refusals) {
 	r.Allow += other.Allow
+	r.From += other.From
 	r.Auth += other.Auth
 	r.RateLimit += other.RateLimit
 	r.MaxBody += other.MaxBody

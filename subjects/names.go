@@ -23,8 +23,15 @@ type Record struct {
 	Ready bool `json:"ready"`
 	// Ports are those of its l7 and l4 routes.
 	Ports []int `json:"ports,omitempty"`
-	// TCPPorts are those of its tcp routes.
+	// TCPPorts are those of its tcp routes, and UDPPorts of its udp routes.
 	TCPPorts []int `json:"tcp_ports,omitempty"`
+	UDPPorts []int `json:"udp_ports,omitempty"`
+	// NameOnly says that all of its routes are so. It then has no IPs.
+	NameOnly bool `json:"name_only,omitempty"`
+	// From has all that its routes name in from.
+	From []string `json:"from,omitempty"`
+	// Standby, on a service's own name, are the other nodes where it may run: it is not ready there, or on its way.
+	Standby []string `json:"standby,omitempty"`
 }
 
 // A NamesPage is part of a change to a node's copy of the zone.

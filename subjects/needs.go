@@ -48,6 +48,8 @@ func describeNeeds(message any) (what string, needs Needs) {
 		}
 	case MaintenanceRequest:
 		return "mcp maintenance", Needs{Master: []string{featureMaintenance}}
+	case ForwardRequest:
+		return "mcp forward", Needs{Master: []string{featureForward}, Node: []string{featureForward}}
 	case VolumeFileRequest:
 		return describeNeeds(m.FileRequest)
 	case TakeRequest:

@@ -28,6 +28,10 @@ type Route struct {
 	RedirectTo string `json:"redirect_to,omitempty"`
 	AccessLog  bool   `json:"access_log,omitempty"`
 	spec.Rules
+	// From lists the services that may call it. With none, any internal client may.
+	From []string `json:"from,omitempty"`
+	// NameOnly says that a tcp or udp route has no port on its node. Only services reach it, by its name.
+	NameOnly bool `json:"name_only,omitempty"`
 	// Secrets has the version of the secret that its sign-in needs.
 	Secrets map[string]string `json:"secrets,omitempty"`
 	// Guards identifies the address lists and sign-ins of all of the service's routes, if it has any.
@@ -60,11 +64,11 @@ type Backend struct {
 // Address returns HOST:PORT.
 func (b Backend) Address() string { return net.JoinHostPort(b.Hostname, strconv.Itoa(b.Port)) }
 
-// Key names the route in the store and in files: its hostname, with "_PORT" unless that is 443, or "tcp_PORT". A wildcard's
-// * is a _, and a path adds "=" and a digest. Two routes with one key cannot be served together.
+// Key names the route in the store and in files: its hostname, with "_PORT" unless that is 443, or "tcp_PORT" or "udp_PORT".
+// A wildcard's * is a _, and a path adds "=" and a digest. Two routes with one key cannot be served together.
 func (r Route) Key() string {
-	if r.Mode == spec.ModeTCP {
-		return "tcp_" + strconv.Itoa(r.Port)
+	if spec.TakesPort(r.Mode) {
+		return r.Mode + "_" + strconv.Itoa(r.Port)
 	}
 	key := strings.Replace(r.Hostname, "*", "_", 1) + r.portSuffix()
 	if r.Path != "" {
@@ -75,7 +79,7 @@ func (r Route) Key() string {
 
 // Label names the route to people. It is its Key, with any wildcard and path as they were written.
 func (r Route) Label() string {
-	if r.Mode == spec.ModeTCP {
+	if spec.TakesPort(r.Mode) {
 		return r.Key()
 	}
 	return r.Hostname + r.portSuffix() + r.Path
@@ -156,7 +160,47 @@ func (w Workload) NodeRoute(r spec.Route) Route {
 		r.Hostname = ""
 	}
 	name := w.Definition.Name
-	return w.complete(servedAt(r.HostnameIn(name, w.Zone), r.Port, name, r))
+	route := w.complete(servedAt(r.HostnameIn(name, w.Zone), r.Port, name, r))
+	route.From = r.From
+	if spec.TakesPort(r.Mode) {
+		route.NameOnly = r.From != nil || slices.Contains(w.SharedPorts, route.Key()) || r.Port == dnsPort && w.servesDNS()
+	}
+	return route
+}
+
+// dnsPort is left alone on a node, where the engine and the system's resolver listen on it.
+const dnsPort = 53
+
+func (w Workload) servesDNS() bool {
+	return slices.ContainsFunc(w.Definition.Routes(), func(r spec.Route) bool { return r.Mode == spec.ModeUDP && r.Port == dnsPort })
+}
+
+// LANRoute returns the route by which a service's own node serves a public hostname to its LAN, if it does.
+// That takes no port beyond the one that the node has open for the service's internal name.
+func (w Workload) LANRoute(r spec.Route) (route Route, ok bool) {
+	if !r.Public || spec.TakesPort(r.Mode) || r.Port != r.EdgePort() {
+		return Route{}, false
+	}
+	return w.PublicRoute(r), true
+}
+
+// LANCertificateNames returns the public hostnames for which the service's own node ends TLS.
+func (w Workload) LANCertificateNames() []string {
+	var names []string
+	for _, r := range w.Definition.Routes() {
+		if route, ok := w.LANRoute(r); ok {
+			names = append(names, route.CertificateNames()...)
+		}
+	}
+	return union(names)
+}
+
+// TakesCallsFrom reports whether a service may call the route. A client that is no service has the name "".
+func (r Route) TakesCallsFrom(service string) bool {
+	if len(r.From) == 0 || service == r.Service {
+		return true
+	}
+	return service != "" && (slices.Contains(r.From, service) || slices.Contains(r.From, spec.EveryService))
 }
 
 func (w Workload) complete(route Route) Route {
@@ -183,7 +227,7 @@ func (w Workload) Guards() string {
 	return fmt.Sprintf("%.8x", sha256.Sum256(text))
 }
 
-// CertificateNames returns the hostnames for which the service's own node ends TLS.
+// CertificateNames returns the internal hostnames for which the service's own node ends TLS.
 func (w Workload) CertificateNames() []string {
 	var names []string
 	for _, r := range w.Definition.Routes() {

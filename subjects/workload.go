@@ -31,6 +31,8 @@ type Workload struct {
 	Adopted map[string]string `json:"adopted,omitempty"`
 	// Maintenance lasts through deploys, until it is turned off or the service is undeployed.
 	Maintenance *Maintenance `json:"maintenance,omitempty"`
+	// SharedPorts has the keys of the internal tcp and udp routes whose port another service had first. They are NameOnly.
+	SharedPorts []string `json:"shared_ports,omitempty"`
 	// Needs names the features without which it must not be used.
 	Needs Needs `json:"needs,omitzero"`
 }
@@ -98,6 +100,16 @@ func (w Workload) After(action, component string) (Workload, error) {
 // WithMaintenance returns the workload with another state of that, which may be nil.
 func (w Workload) WithMaintenance(m *Maintenance) Workload {
 	w.Maintenance, w.Needs = m, Needs{}
+	w.Needs = NeedsOf(w)
+	return w
+}
+
+// WithSharedPorts returns the workload with other SharedPorts.
+func (w Workload) WithSharedPorts(keys []string) Workload {
+	if slices.Equal(keys, w.SharedPorts) {
+		return w
+	}
+	w.SharedPorts, w.Needs = keys, Needs{}
 	w.Needs = NeedsOf(w)
 	return w
 }
@@ -170,6 +182,7 @@ func (r DeployRequest) Workload(zone string, running, last *Workload) (w Workloa
 	if last == nil {
 		return w, nil
 	}
+	w = w.WithSharedPorts(last.SharedPorts)
 	w = w.WithImageVolumes(last.ImageVolumes) // until its images have been looked at, so that it stays with them
 	for _, c := range w.Definition.Components {
 		old := last.Definition.Component(c.Name)

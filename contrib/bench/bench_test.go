@@ -13,6 +13,8 @@ import (
 func BenchmarkSwarm(b *testing.B)   { againstSwarm(run{b, true}) }
 func BenchmarkProxy(b *testing.B)   { againstProxies(run{b, true}) }
 func BenchmarkRules(b *testing.B)   { costOfRules(run{b, true}) }
+func BenchmarkCalls(b *testing.B)   { costOfCalls(run{b, true}) }
+func BenchmarkUDP(b *testing.B)     { costOfUDP(run{b, true}) }
 func BenchmarkIdle(b *testing.B)    { idle(run{b, true}) }
 func BenchmarkFleet(b *testing.B)   { largeFleet(run{b, true}) }
 func BenchmarkSync(b *testing.B)    { largeSync(run{b, true}) }
@@ -23,7 +25,7 @@ func BenchmarkSoak(b *testing.B)    { soak(run{b, true}) }
 func TestBenchmarksStillRun(t *testing.T) {
 	lab.Slow(t)
 	for name, work := range map[string]func(run){"swarm": againstSwarm, "proxy": againstProxies, "rules": costOfRules,
-		"idle": idle, "fleet": largeFleet, "sync": largeSync, "soak": soak, "offsite": offsite} {
+		"idle": idle, "fleet": largeFleet, "sync": largeSync, "soak": soak, "offsite": offsite, "calls": costOfCalls, "udp": costOfUDP} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			work(run{t, false})

@@ -39,14 +39,15 @@ func TestACMEWithSeveralEdges(t *testing.T) {
 			t.Parallel()
 			l := lab.Local(t)
 			resolver := l.Resolver()
-			pebble := l.Pebble(resolver, settings)
+			pebble := l.Pebble(resolver.Addr, settings)
 			f := newFleet(l, l.Machine("rift"), lab.NodeOptions{}, pebble.Env...)
 			other := f.Join(l.Machine("other"), lab.NodeOptions{Role: subjects.RoleEdge})
 			resolver.Set("notes.example.com. A " + other.Machine.IP) // so every validation of svc's order comes there
 			bus := f.watch(t, "mcp.>")
 			f.Deploy(notes(t, "one")).OK()
 			serials := func() []string {
-				return []string{awaitSerial(t, f.Browser(f.edge), pebble.Roots, ""), awaitSerial(t, f.Browser(other), pebble.Roots, "")}
+				return []string{awaitSerial(t, f.Browser(f.edge), pebble.Roots, ""), awaitSerial(t, f.Browser(other), pebble.Roots, ""),
+					awaitSerial(t, f.Browser(f.worker), pebble.Roots, "")}
 			}
 			before, orders := serials(), pebble.Orders()
 			lab.Equal(t, "sharing a key", before[0] == before[1], false)
@@ -71,7 +72,7 @@ func TestACMESaysWhyAndBacksOff(t *testing.T) {
 	lab.Slow(t)
 	l := lab.Local(t)
 	resolver := l.Resolver("notes.example.com. A " + l.Outside.IP)
-	pebble := l.Pebble(resolver, nil)
+	pebble := l.Pebble(resolver.Addr, nil)
 	f := newFleet(l, l.Machine("rift"), lab.NodeOptions{}, pebble.Env...)
 	f.Deploy(notes(t, "one")).OK()
 	lab.Await(t, func() error {
@@ -101,7 +102,7 @@ func TestACMERenews(t *testing.T) {
 			t.Parallel()
 			l := lab.Local(t)
 			resolver := l.Resolver()
-			pebble := l.Pebble(resolver, map[string]any{"externalAccountBindingRequired": bound, "externalAccountMACKeys": map[string]string{"ours": macKey},
+			pebble := l.Pebble(resolver.Addr, map[string]any{"externalAccountBindingRequired": bound, "externalAccountMACKeys": map[string]string{"ours": macKey},
 				"profiles": map[string]any{"default": map[string]any{"validityPeriod": 15}}})
 			f := newFleet(l, l.Machine("rift"), lab.NodeOptions{}, pebble.Env...)
 			resolver.Set("notes.example.com. A " + f.edge.Machine.IP)
@@ -158,6 +159,7 @@ func TestSuppliedCertificates(t *testing.T) {
 	t.Parallel()
 	f := localFleet(t)
 	f.Deploy(notes(t, "one")).OK()
+	idle := f.Join(f.lab.Machine("idle"), lab.NodeOptions{})
 	const year = 365 * 24 * time.Hour
 	root := lab.Issue(t, nil, "root", year)
 	middle := lab.Issue(t, root, "middle", year)
@@ -184,7 +186,7 @@ func TestSuppliedCertificates(t *testing.T) {
 
 	secret := strings.Fields(wildcard.KeyPEM)[4]
 	lab.Lacks(t, bus.String(), "PRIVATE KEY", secret)
-	lab.Equal(t, "finding the key on the master or the worker", f.lab.Outside.Run("grep", "-rqF", secret, f.Master.Dir, f.worker.Dir).Code, 1)
+	lab.Equal(t, "finding the key on the master or another worker", f.lab.Outside.Run("grep", "-rqF", secret, f.Master.Dir, idle.Dir).Code, 1)
 	f.Master.Env = append(f.Master.Env, quickAlerts)
 	f.Master.Restart()
 	f.Master.Await("cert.expiring")
@@ -192,4 +194,22 @@ func TestSuppliedCertificates(t *testing.T) {
 	f.Must("cert", "remove", "*.example.com")
 	awaitSerial(t, f.public, f.Roots(), "")
 	lab.Await(t, func() error { return lab.Same("the edge's files", f.edge.Files("certs"), "[notes.example.com.pem]") })
+}
+
+func TestACMERenewsWhenTheCAAsks(t *testing.T) {
+	t.Parallel()
+	l := lab.Local(t)
+	resolver := l.Resolver()
+	pebble := l.Pebble(resolver.Addr, nil)
+	f := newFleet(l, l.Machine("rift"), lab.NodeOptions{}, append(pebble.Env, "MCP_MASTER_ACME_RETRY=100ms")...)
+	resolver.Set("notes.example.com. A " + f.edge.Machine.IP)
+	f.Deploy(notes(t, "one")).OK()
+	serial, atHome := awaitSerial(t, f.public, pebble.Roots, ""), awaitSerial(t, f.Browser(f.worker), pebble.Roots, "")
+	res, _ := get(t, f.public, notesURL)
+	lab.Check(t, pebble.AskForRenewal(res.TLS.PeerCertificates[0]))
+	f.edge.Restart() // or it would ask in six hours
+	f.worker.Restart()
+	awaitSerial(t, f.public, pebble.Roots, serial)
+	pebble.Await("ARI: order", "is a replacement of")
+	lab.Equal(t, "the other node's certificate", awaitSerial(t, f.Browser(f.worker), pebble.Roots, ""), atHome)
 }

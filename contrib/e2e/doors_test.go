@@ -24,9 +24,13 @@ type door struct {
 	name, host string
 }
 
-// doors returns the ways in by the edge and by the node's own listener.
+// doors returns the ways in: by the edge, and by the node's own listener under each of the service's names.
 func (f *fleet) doors(t *testing.T) []door {
-	return []door{{f.Browser(f.edge), t, "the edge", "notes.example.com"}, {f.Browser(f.worker), t, "the node", "notes.svc.mcp.internal"}}
+	return []door{
+		{f.Browser(f.edge), t, "the edge", "notes.example.com"},
+		{f.Browser(f.worker), t, "the node", "notes.svc.mcp.internal"},
+		{f.Browser(f.worker), t, "the LAN", "notes.example.com"},
+	}
 }
 
 // send writes a request byte for byte, which net/http would not. It returns the reply, whose body can still be read.

@@ -106,6 +106,7 @@ roles = [{ claims = { repository = "team/notes", ref = "main" }, role = "deploye
 	lab.Contains(t, login(signToken(t, jose.RS256, ci, job)).OK(), "(deployer of notes)")
 	as("ps").OK()
 	as("node", "uncordon", "rift").Fails(1, "needs an admin")
+	as("forward", "notes", "0:80").Fails(1, "needs an admin")
 
 	login(signToken(t, jose.EdDSA, private, claims{"aud": []string{"brief"}, "verified": true})).OK()
 	lab.Await(t, func() error { return lab.Has(as("ps").Stderr, "your login ended") })

@@ -45,6 +45,8 @@ func TestRulesHoldByEveryWayIn(t *testing.T) {
 			d.wants("web /private", "/private", basic("alice", "right"))
 			checkBodyLimit(t, d)
 			checkReplies(t, d)
+		}
+		for _, d := range f.doors(t)[:2] { // a node's port is the same under any name
 			d.Refused("http://" + d.host + ":5001")
 			lab.Equal(t, "the first connection", d.Must("http://"+d.host+":5002"), "few")
 			d.Refused("http://" + d.host + ":5002")

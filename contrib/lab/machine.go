@@ -16,6 +16,8 @@ type Machine struct {
 	Name, IP, IPv6 string
 	// Dir is the machine's own, and has the same path inside and outside it.
 	Dir string
+	// Router is set for one behind NAT, and is also a client in its LAN.
+	Router *Machine
 
 	t       testing.TB
 	lab     *Lab

@@ -23,6 +23,7 @@ func (l *Lab) BehindNAT(name string) *Machine {
 	router := l.newMachine(name + "-nat")
 	router.plugIn()
 	m := l.newMachine(name)
+	m.Router = router
 	m.IP, m.IPv6, m.uplink, m.network = "192.168.1.2", "", router.uplink, newNamespace(l.t)
 	m.configure("link add eth0 type veth peer name lan netns "+router.network.path(), "addr add "+m.IP+"/24 dev eth0",
 		"link set eth0 up", "route add default via 192.168.1.1")

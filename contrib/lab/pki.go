@@ -73,25 +73,32 @@ type Pebble struct {
 	// Directory is its URL, and Cert what it serves that with.
 	Directory string
 	Cert      *Cert
+
+	management string
+	client     *http.Client
 }
 
-// Pebble starts one, which validates on the ports of a lab on loopback. Settings replace those of its configuration file.
-func (l *Lab) Pebble(resolver *Resolver, settings map[string]any) *Pebble {
+// Pebble starts one, which asks a resolver at IP:PORT. Settings replace those of its configuration file.
+func (l *Lab) Pebble(resolver string, settings map[string]any) *Pebble {
 	m := l.Machine("pebble")
 	own := Issue(l.t, nil, m.IP, 24*time.Hour)
 	config := map[string]any{"listenAddress": m.Addr(14000), "managementListenAddress": m.Addr(15000), "httpPort": 8080, "tlsPort": localHTTPSPort,
 		"certificate": m.Write("cert.pem", own.PEM), "privateKey": m.Write("key.pem", own.KeyPEM), "keyAlgorithm": "ecdsa"}
+	if l.isolated {
+		config["httpPort"], config["tlsPort"] = 80, 443
+	}
 	maps.Copy(config, settings)
 	text, err := json.Marshal(map[string]any{"pebble": config})
 	Check(l.t, err)
-	cmd := m.Command(Bin(l.t, "pebble"), "-strict", "-config", m.Write("pebble.json", string(text)), "-dnsserver", resolver.Addr)
+	cmd := m.Command(Bin(l.t, "pebble"), "-strict", "-config", m.Write("pebble.json", string(text)), "-dnsserver", resolver)
 	cmd.Env = append(cmd.Env, "PEBBLE_VA_NOSLEEP=1", "PEBBLE_AUTHZREUSE=0")
 	p := &Pebble{Process: m.StartCommand("pebble", cmd), Roots: x509.NewCertPool(), Directory: "https://" + m.Addr(14000) + "/dir", Cert: own,
 		Env: []string{"MCP_MASTER_ACME_DIRECTORY=https://" + m.Addr(14000) + "/dir", "MCP_MASTER_ACME_EMAIL=ops@example.com", "MCP_MASTER_ACME_CA_CERT=" + filepath.Join(m.Dir, "cert.pem")}}
-	client := &http.Client{Transport: &http.Transport{DialContext: l.Outside.Dial, DisableKeepAlives: true, TLSClientConfig: &tls.Config{RootCAs: own.Pool()}}}
+	p.management = "https://" + m.Addr(15000)
+	p.client = &http.Client{Transport: &http.Transport{DialContext: l.Outside.Dial, DisableKeepAlives: true, TLSClientConfig: &tls.Config{RootCAs: own.Pool()}}}
 	p.Await("Listening on")
 	Await(l.t, func() error {
-		root, err := Body(client.Get("https://" + m.Addr(15000) + "/roots/0"))
+		root, err := Body(p.client.Get(p.management + "/roots/0"))
 		p.RootPEM = root
 		p.Roots.AppendCertsFromPEM([]byte(root))
 		return err
@@ -101,3 +108,17 @@ func (l *Lab) Pebble(resolver *Resolver, settings map[string]any) *Pebble {
 
 // Orders counts the orders that it has had.
 func (p *Pebble) Orders() int { return strings.Count(p.Log(), "Added order") }
+
+// AskForRenewal has its renewal information say that a certificate is overdue, as before a revocation.
+func (p *Pebble) AskForRenewal(cert *x509.Certificate) error {
+	start, end := time.Now().Add(-2*time.Hour).Format(time.RFC3339), time.Now().Add(-time.Hour).Format(time.RFC3339)
+	request, err := json.Marshal(map[string]string{
+		"Certificate": string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: cert.Raw})),
+		"ARIResponse": `{"suggestedWindow": {"start": "` + start + `", "end": "` + end + `"}}`,
+	})
+	if err != nil {
+		return err
+	}
+	_, err = Body(p.client.Post(p.management+"/set-renewal-info/", "application/json", strings.NewReader(string(request))))
+	return err
+}

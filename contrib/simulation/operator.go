@@ -148,6 +148,10 @@ func (w *world) define(s *service, worker *node) *spec.Service {
 		c.Routes = append(c.Routes, spec.Route{Hostname: s.name + ".example.com", Path: guardedPath, Public: true,
 			Rules: spec.Rules{Auth: &spec.Auth{Basic: secretName}}})
 	}
+	if w.chance(30) {
+		c.Routes = append(c.Routes, spec.Route{Mode: spec.ModeTCP, Port: databasePort, ContainerPort: databasePort})
+		c.Routes[0].Name = "web"
+	}
 	if w.chance(20) {
 		c.Secrets = []string{"TOKEN=" + secretName}
 	}

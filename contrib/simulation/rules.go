@@ -8,12 +8,17 @@ import (
 	agent "github.com/metacircular/mcp/agent/simulated"
 	master "github.com/metacircular/mcp/master/simulated"
 	"github.com/metacircular/mcp/subjects"
+	"github.com/metacircular/mcp/subjects/spec"
 )
 
 // check is made after every step.
 func (w *world) check() {
+	var haveThePort []string
 	for _, s := range w.services {
 		record := w.master.Record(s.name)
+		if takesNodePort(record.Running) {
+			haveThePort = append(haveThePort, s.name)
+		}
 		hadNodeLeft := slices.ContainsFunc(s.nodes, func(name string) bool { return w.nodeNamed(name) != nil })
 		if record.Running == nil && s.nodes != nil && !hadNodeLeft && s.mayBe != nil { // no other node would take it
 			s.mayBe = append(s.mayBe, undeployed)
@@ -26,6 +31,18 @@ func (w *world) check() {
 			w.checkWriters(s)
 		}
 	}
+	if len(haveThePort) > 1 {
+		w.violate("%v each have port %d of their nodes, so a client could reach the wrong one", haveThePort, databasePort)
+	}
+}
+
+// databasePort is that of an internal tcp route, which any number of services may have.
+const databasePort = 5432
+
+func takesNodePort(w *subjects.Workload) bool {
+	return w != nil && slices.ContainsFunc(w.Definition.Routes(), func(r spec.Route) bool {
+		return r.Port == databasePort && !w.NodeRoute(r).NameOnly
+	})
 }
 
 // checkWriters leaves out an instance on trial, which nothing reaches and whose data counts only after the commit.

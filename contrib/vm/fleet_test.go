@@ -54,7 +54,7 @@ func bootMachines(t *testing.T, disk string) *fleet {
 		records = append(records, name+".example.com. A "+f.vps.IP)
 	}
 	resolver := l.ResolverOn(53, records...)
-	f.acme = l.Pebble(resolver, map[string]any{"httpPort": 80, "tlsPort": 443})
+	f.acme = l.Pebble(resolver.Addr, map[string]any{"httpPort": 80, "tlsPort": 443})
 	root := lab.Issue(t, nil, "registries", 24*time.Hour)
 	l.ServeRegistryTLS(lab.Issue(t, root, registry, 24*time.Hour))
 	l.Push("notes:v1.4.0", "one", func(c *v1.Config) { c.Env = append(c.Env, "LISTEN=:8080") })

@@ -28,6 +28,7 @@ var fleetParts = []struct {
 }{
 	{"public", servesThePublic},
 	{"names", reachesInternalNames},
+	{"calls", callsOtherServices},
 	{"events", noticesExits},
 	{"checks", runsImageChecks},
 	{"paths", usesHostPaths},

@@ -149,12 +149,15 @@ func (s *Service) normalize() {
 
 func (r *Route) normalize() {
 	r.Mode = cmp.Or(word(r.Mode), ModeL7)
-	if r.Mode != ModeTCP {
+	if !TakesPort(r.Mode) {
 		r.Port = cmp.Or(r.Port, HTTPSPort)
 	}
 	r.Hostname, r.Protocol = NormalHostname(r.Hostname), word(r.Protocol)
 	r.Path = normalPath(r.Path)
 	r.Rules.normalize()
+	for i, name := range r.From {
+		r.From[i] = word(name)
+	}
 	for i, name := range r.RedirectFrom {
 		r.RedirectFrom[i] = NormalHostname(name)
 	}

@@ -92,6 +92,9 @@ func (r Route) PortVariable() string {
 // HostnameIn returns the route's hostname, which defaults to <service>.<zone>.
 func (r Route) HostnameIn(service, zone string) string { return cmp.Or(r.Hostname, service+"."+zone) }
 
+// TakesPort reports whether routes of a mode have a whole port, since their clients send no hostname.
+func TakesPort(mode string) bool { return mode == ModeTCP || mode == ModeUDP }
+
 // EdgePort returns the port on which edges serve the route if it is public.
 func (r Route) EdgePort() int {
 	if r.Mode == ModeL7 {

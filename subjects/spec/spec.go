@@ -170,6 +170,8 @@ type Route struct {
 	Protocol      string   `toml:"protocol,omitempty" json:"protocol,omitempty"`
 	ProxyProtocol bool     `toml:"proxy_protocol,omitempty" json:"proxy_protocol,omitempty"`
 	AccessLog     bool     `toml:"access_log,omitempty" json:"access_log,omitempty"`
+	// From lists the services that may call it by its internal name. With none, every service and the node's LAN may.
+	From []string `toml:"from,omitempty" json:"from,omitempty"`
 	Rules
 }
 
@@ -181,6 +183,10 @@ const (
 	ModeL7  = "l7"
 	ModeL4  = "l4"
 	ModeTCP = "tcp"
+	ModeUDP = "udp"
+
+	// EveryService, in from, lets in all services and nobody else.
+	EveryService = "*"
 
 	ProtocolHTTP  = "http"
 	ProtocolH2C   = "h2c"

@@ -210,7 +210,7 @@ func (c Component) validateHealth(v checker) {
 	v.failIf(h.Retries < 0 || h.Retries > 1000, "health.retries", "must be from 1 to 1000")
 	if h.Path != "" {
 		v.failIf(h.Path[0] != '/' || !token.MatchString(h.Path), "health.path", `%q is not a URL path, such as "/healthz"`, h.Path)
-		v.failIf(h.Port == 0 && len(c.Routes) == 0, "health.path",
+		v.failIf(h.Port == 0 && len(c.TCPRoutes()) == 0, "health.path",
 			"the component has no route, so say where it listens with health.port")
 	}
 	if h.Port != 0 {

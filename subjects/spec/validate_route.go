@@ -8,7 +8,8 @@ import (
 // claims are the ports and names that earlier parts of a definition took.
 type claims struct {
 	ports     map[int][]HostPort
-	listeners map[int]string // port to mode
+	listeners map[int]string // TCP port to mode
+	udpPorts  []int
 	names     map[listenedName][]Route
 }
 
@@ -84,6 +85,11 @@ func (c Component) validateRoutes(v checker, taken *claims) {
 	}
 }
 
+// TCPRoutes returns the component's routes but for those of mode udp.
+func (c Component) TCPRoutes() []Route {
+	return slices.DeleteFunc(slices.Clone(c.Routes), func(r Route) bool { return r.Mode == ModeUDP })
+}
+
 // needsName reports whether an instance would have no way to learn r's port.
 func (c Component) needsName(r Route) bool {
 	told, several := false, false
@@ -101,13 +107,15 @@ func (r Route) validate(v checker) {
 	if r.Name != "" {
 		v.name("name", r.Name)
 	}
-	v.oneOf("mode", r.Mode, ModeL7, ModeL4, ModeTCP)
+	v.oneOf("mode", r.Mode, ModeL7, ModeL4, ModeTCP, ModeUDP)
 	v.oneOf("protocol", r.Protocol, ProtocolHTTP, ProtocolH2C, ProtocolHTTPS)
 	v.failIf(r.Protocol != "" && r.Mode != ModeL7, "protocol", "is for l7 routes; the others pass bytes on as they are")
 	v.failIf(r.ProxyProtocol && r.Mode == ModeL7, "proxy_protocol",
 		"is for l4 and tcp routes; on an l7 route the app gets X-Forwarded-For")
+	v.failIf(r.ProxyProtocol && r.Mode == ModeUDP, "proxy_protocol", "is for l4 and tcp routes")
+	v.failIf(r.AccessLog && r.Mode == ModeUDP, "access_log", "is not for udp routes")
 	if r.Port == 0 {
-		v.failIf(true, "port", `is required with mode = "tcp"`)
+		v.failIf(true, "port", "is required with mode = %q", r.Mode)
 	} else {
 		v.check("port", CheckPort(r.Port))
 	}
@@ -117,18 +125,36 @@ func (r Route) validate(v checker) {
 	if r.Hostname != "" {
 		v.check("hostname", CheckRouteHostname(r.Hostname))
 	}
-	v.failIf(r.Public && r.Hostname == "" && r.Mode != ModeTCP, "public",
+	v.failIf(r.Public && r.Hostname == "" && !TakesPort(r.Mode), "public",
 		`a public route needs its public name: add hostname = "..."`)
 	v.failIf(len(r.RedirectFrom) > 0 && (!r.Public || r.Mode != ModeL7), "redirect_from", "is for public l7 routes")
 	v.failIf(len(r.RedirectFrom) > 0 && IsWildcard(r.Hostname), "redirect_from", "cannot lead to a wildcard")
-	v.failIf(r.Mode == ModeTCP && IsWildcard(r.Hostname), "hostname", "cannot be a wildcard, since a tcp route takes every name")
+	v.failIf(TakesPort(r.Mode) && IsWildcard(r.Hostname), "hostname", "cannot be a wildcard, since a %s route takes every name", r.Mode)
 	for i, name := range r.RedirectFrom {
 		v.check(index("redirect_from", i), CheckRouteHostname(name))
 	}
+	r.validateFrom(v)
 	r.validateRules(v)
 }
 
+func (r Route) validateFrom(v checker) {
+	v.failIf(r.From != nil && len(r.From) == 0, "from", "is empty; list the services that may call, or leave it out to let all in")
+	v.failIf(len(r.From) > maxListed, "from", "has more than the limit of %d entries", maxListed)
+	for i, name := range r.From {
+		if _, err := ParseRange(name); err == nil {
+			v.failIf(true, index("from", i), "takes names of services; for addresses, write allow = [%q]", name)
+		} else if name != EveryService {
+			v.name(index("from", i), name)
+		}
+	}
+}
+
 func (r Route) claim(v checker, taken *claims) {
+	if r.Mode == ModeUDP {
+		v.failIf(slices.Contains(taken.udpPorts, r.Port), "port", "this service has another udp route on port %d", r.Port)
+		taken.udpPorts = append(taken.udpPorts, r.Port)
+		return
+	}
 	if mode, ok := taken.listeners[r.Port]; ok && (mode == ModeTCP || r.Mode == ModeTCP) {
 		v.failIf(true, "port", "a tcp route takes the whole of port %d, and this service has another route on it", r.Port)
 		return

@@ -1,6 +1,6 @@
 // Package certs keeps a node's certificates, and renews each with a third of its
 // life left. Keys are made here and never leave. A route's name always has one
-// from the cluster's CA; a public name may also have one from ACME or from the
+// from the cluster's CA; it may also have one from ACME or from the
 // operator, which is then served in its place. They stay for as long as some
 // entry wants the name.
 package certs
@@ -43,15 +43,28 @@ type Store struct {
 	names  map[string]*wanted
 }
 
+// A Use is whom a name is served to.
+type Use int
+
+// The uses.
+const (
+	Internal Use = iota
+	// LAN is a public hostname that a service's own node serves to internal clients.
+	LAN
+	Public
+)
+
 type claim struct {
-	names  []string
-	public bool
+	names []string
+	use   Use
 }
 
 type wanted struct {
-	owners, public          int
+	owners                  [Public + 1]int // by use
 	cluster, acme, supplied *slot
 }
+
+func (w *wanted) isPublicName() bool { return w.owners[LAN]+w.owners[Public] > 0 }
 
 // New returns the store of a node whose own certificate and key are in a file.
 func New(cfg Config, identityFile string) *Store {
@@ -69,7 +82,7 @@ func (s *Store) Identity() *tls.Certificate { return s.identity.load().cert }
 
 // Want sets the names that an owner needs. It loads those that are on disk, and
 // deletes those that nobody needs any more.
-func (s *Store) Want(owner string, names []string, public bool) {
+func (s *Store) Want(owner string, names []string, use Use) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for _, name := range names {
@@ -84,28 +97,21 @@ func (s *Store) Want(owner string, names []string, public bool) {
 				supplied: load(subjects.SourceSupplied, "_supplied.pem"),
 			}
 		}
-		s.names[name].count(1, public)
+		s.names[name].owners[use]++
 	}
 	for _, name := range s.owners[owner].names {
 		w := s.names[name]
-		w.count(-1, s.owners[owner].public)
-		if w.owners == 0 {
+		w.owners[s.owners[owner].use]--
+		if w.owners[Internal] == 0 && !w.isPublicName() {
 			delete(s.names, name)
 			if err := errors.Join(w.cluster.discard(true), w.acme.discard(true), w.supplied.discard(true)); err != nil {
 				s.cfg.Log.Warn("could not delete a certificate", "err", err)
 			}
 		}
 	}
-	s.owners[owner] = (claim{names, public})
+	s.owners[owner] = claim{names, use}
 	if len(names) == 0 {
 		delete(s.owners, owner)
-	}
-}
-
-func (w *wanted) count(n int, public bool) {
-	w.owners += n
-	if public {
-		w.public += n
 	}
 }
 
@@ -124,17 +130,26 @@ func (s *Store) needs(name string) []need {
 	if w == nil {
 		return nil
 	}
+	return w.needs(name, fleet)
+}
+
+func (w *wanted) needs(name string, fleet subjects.Fleet) []need {
+	if w.owners[Public] == 0 && !fleet.NodeCerts { // the master would refuse any other
+		if w.owners[Internal] == 0 {
+			return nil
+		}
+		return []need{{w.cluster, ""}}
+	}
 	needs := make([]need, 0, 3)
-	if w.public > 0 {
-		for _, key := range subjects.SuppliedFor(name) {
-			if serial := fleet.Supplied[key]; serial != "" && len(needs) == 0 {
-				needs = append(needs, need{w.supplied, serial})
-			}
+	for _, key := range subjects.SuppliedFor(name) {
+		if serial := fleet.Supplied[key]; serial != "" && len(needs) == 0 {
+			needs = append(needs, need{w.supplied, serial})
 		}
-		if expired := len(needs) > 0 && w.supplied.load().cert != nil && !w.supplied.load().valid(); fleet.ACME != "" &&
-			(len(needs) == 0 || expired) {
-			needs = append(needs, need{w.acme, fleet.ACME})
-		}
+	}
+	supplied := w.supplied.load()
+	isSupplied := len(needs) > 0 && (supplied.cert == nil || supplied.valid())
+	if fleet.ACME != "" && !isSupplied && (w.isPublicName() || fleet.AnswersDNSFor(name)) {
+		needs = append(needs, need{w.acme, fleet.ACME})
 	}
 	return append(needs, need{w.cluster, ""})
 }
@@ -177,12 +192,23 @@ func (s *Store) Describe(status subjects.RouteStatus) subjects.RouteStatus {
 	return status
 }
 
+// Shortfalls says of each name that has only the cluster's certificate for now why that is.
+func (s *Store) Shortfalls(names []string) (warnings []string) {
+	for _, name := range names {
+		needs := s.needs(name)
+		if len(needs) > 1 && served(needs) == needs[len(needs)-1].slot {
+			warnings = append(warnings, name+" has the cluster's certificate for now: "+needs[0].row("").Problem)
+		}
+	}
+	return warnings
+}
+
 // List reports every certificate that the node has or should have.
 func (s *Store) List() []subjects.Certificate {
 	rows := []subjects.Certificate{need{slot: s.identity}.row(bus.KindNode)}
 	for name, w := range s.all() {
 		kind := "internal"
-		if w.public > 0 {
+		if w.isPublicName() {
 			kind = "public"
 		}
 		for _, n := range s.needs(name) {

@@ -33,7 +33,7 @@ func (s *Store) fetch(ctx context.Context, n need) (text []byte, retry time.Time
 	if err != nil {
 		return nil, retry, err
 	}
-	rep, err := bus.Request(ctx, s.cfg.Conn, call, s.cfg.Node, subjects.CertRequest{Hostname: n.name, CSR: csr})
+	rep, err := bus.Request(ctx, s.cfg.Conn, call, s.cfg.Node, subjects.CertRequest{Hostname: n.name, CSR: csr, Current: n.current()})
 	if err == nil && rep.Problem != "" {
 		err = errors.New(rep.Problem)
 	} else if err == nil && rep.Chain == "" {

@@ -15,10 +15,10 @@ import (
 )
 
 const (
-	reviewInterval = time.Second
-	gettingAtOnce  = 8
-	longestRetry   = time.Minute
-	reportInterval = 24 * time.Hour
+	reviewInterval                = time.Second
+	gettingAtOnce                 = 8
+	longestRetry, unansweredRetry = time.Minute, 10 * time.Second
+	reportInterval                = 24 * time.Hour
 	// patience is how long Ensure waits for an ACME order, or for a master that is restarting.
 	patience, masterRetry = 10 * time.Second, 200 * time.Millisecond
 )
@@ -50,6 +50,19 @@ func (s *Store) Ensure(ctx context.Context, names []string) error {
 	return nil
 }
 
+// Try asks once for the cluster's certificate of each name that has none. After a failure, Run goes on asking.
+func (s *Store) Try(ctx context.Context, names []string) {
+	for _, name := range names {
+		for _, n := range s.needs(name) {
+			if n.source == subjects.SourceCluster && !n.load().valid() {
+				n.getting.Lock()
+				_ = s.get(ctx, n) // it reports a failure itself
+				n.getting.Unlock()
+			}
+		}
+	}
+}
+
 // Check has Run try again now whatever has failed. The master keeps the waits that a CA needs.
 func (s *Store) Check() {
 	select {
@@ -73,14 +86,21 @@ func (s *Store) Run(ctx context.Context) {
 			kicked = true
 		}
 		for _, n := range s.review() {
-			if state := n.load(); !n.due() || time.Now().Before(state.next) && (!kicked || state.problem == "") || !n.getting.TryLock() {
+			state := n.load()
+			isWaiting := time.Now().Before(state.next) && (!kicked || state.problem == "")
+			gets, asks := n.due() && !isWaiting, n.wantsAdvice()
+			if !gets && !asks || !n.getting.TryLock() {
 				continue
 			}
 			getting.Go(func() {
 				defer n.getting.Unlock()
 				room[n.source == subjects.SourceACME] <- struct{}{}
 				defer func() { <-room[n.source == subjects.SourceACME] }()
-				_ = s.get(ctx, n) // it reports a failure itself
+				if gets {
+					_ = s.get(ctx, n) // it reports a failure itself
+				} else {
+					s.getAdvice(ctx, n)
+				}
 			})
 		}
 	}
@@ -144,7 +164,9 @@ func (s *Store) failed(n need, cause error, retry time.Time) {
 	}
 	state.problem, state.next = cause.Error(), time.Now().Add(pause)
 	if errors.Is(cause, errPending) {
-		state.next = time.Time{}
+		state.next = retry
+	} else if subjects.CodeOf(cause) == subjects.CodeUnreachable { // the master may be back already, and its Check have come too soon
+		state.next = time.Now().Add(min(pause, unansweredRetry))
 	} else if !retry.IsZero() {
 		state.problem, state.next = state.problem+"; the next try is at "+retry.Format(time.RFC3339), retry
 	}

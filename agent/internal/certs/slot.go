@@ -41,6 +41,20 @@ type slotState struct {
 	problem string
 	// next is the earliest time for another attempt.
 	next time.Time
+	// advice is the ACME server's about cert.
+	advice subjects.Advice
+}
+
+// renewal returns when the certificate is to be replaced: when its CA says, but with a sixth of its life left at the latest.
+func (state *slotState) renewal() time.Time {
+	leaf := state.cert.Leaf
+	if state.advice.Renew.IsZero() {
+		return subjects.RenewalTime(leaf)
+	}
+	if latest := leaf.NotAfter.Add(-leaf.NotAfter.Sub(leaf.NotBefore) / 6); state.advice.Renew.After(latest) {
+		return latest.UTC()
+	}
+	return state.advice.Renew
 }
 
 func (state *slotState) valid() bool {
@@ -85,20 +99,24 @@ func (s *slot) discard(forGood bool) error {
 func (n need) due() bool {
 	state := n.load()
 	return state.cert == nil || state.origin != n.origin ||
-		n.source != subjects.SourceSupplied && time.Now().After(subjects.RenewalTime(state.cert.Leaf))
+		n.source != subjects.SourceSupplied && time.Now().After(state.renewal())
 }
 
 func (n need) row(kind string) subjects.Certificate {
 	state := n.load()
 	row := subjects.Certificate{Name: n.name, Kind: kind, Source: n.source, Problem: state.problem}
+	row.Pending = state.problem == errPending.Error()
 	if n.source == sourceNode {
 		row.Source = subjects.SourceCluster
 	}
 	if state.cert != nil {
 		row = row.With(state.cert.Leaf, n.source != subjects.SourceSupplied)
 	}
+	if row.Renews != nil {
+		row.Renews = new(state.renewal())
+	}
 	if row.Problem == "" && state.cert == nil {
-		row.Problem = "it is on its way"
+		row.Problem, row.Pending = "it is on its way", true
 	} else if row.Problem == "" && !state.valid() {
 		row.Problem = "it has expired"
 	}

@@ -81,7 +81,11 @@ func routeNames(w subjects.Workload) (names []string) {
 				names = append(names, fmt.Sprintf("%s:%d%s (public, %s)", name, r.EdgePort(), r.Path, r.Mode))
 			}
 		}
-		names = append(names, fmt.Sprintf("%s:%d (%s)", w.NodeRoute(r).Hostname, r.Port, r.Mode))
+		route := w.NodeRoute(r)
+		names = append(names, fmt.Sprintf("%s:%d (%s)", route.Hostname, r.Port, r.Mode))
+		if spec.TakesPort(r.Mode) && !route.NameOnly {
+			names = append(names, fmt.Sprintf("the node's port %d (%s)", r.Port, r.Mode))
+		}
 	}
 	return names
 }

@@ -58,7 +58,7 @@ func check(e subjects.RouteEntry) error {
 	if err := subjects.CheckOwnFeatures("the route "+e.Label(), subjects.NeedsOf(e).Edge); err != nil {
 		return err
 	}
-	if e.Mode == spec.ModeTCP && e.Hostname == "" {
+	if spec.TakesPort(e.Mode) && e.Hostname == "" {
 		return spec.CheckPort(e.Port)
 	}
 	return errors.Join(spec.CheckRouteHostname(e.Hostname), spec.CheckPort(e.Port), spec.CheckPath(e.Path))
@@ -175,10 +175,14 @@ func (r *Routes) serve(e subjects.RouteEntry) {
 	owner := "route " + e.Key()
 	if e.Tombstone {
 		r.cfg.Proxy.Set(owner, nil)
-		r.cfg.Certs.Want(owner, nil, false)
+		r.cfg.Certs.Want(owner, nil, certs.Public)
 		return
 	}
-	r.cfg.Certs.Want(owner, e.CertificateNames(), !e.Internal)
+	use := certs.Public
+	if e.Internal {
+		use = certs.Internal
+	}
+	r.cfg.Certs.Want(owner, e.CertificateNames(), use)
 	r.cfg.Proxy.Set(owner, []proxy.Route{{Route: e.Route, Public: !e.Internal, Secret: r.cfg.Secrets.ValueFor(e.Route)}})
 }
 

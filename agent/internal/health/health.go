@@ -52,7 +52,7 @@ func New(component *plan.Component, rt runtime.Runtime, inst runtime.Instance, i
 	if image.CheckIsHidden && !inst.HiddenCheck || component.Health.Disable {
 		image = engine.Image{}
 	}
-	h, routes := component.Health, component.Routes
+	h, routes := component.Health, component.TCPRoutes()
 	c := Check{
 		continuous:   true,
 		interval:     cmp.Or(time.Duration(h.Interval), image.CheckInterval, defaultCheckInterval),

@@ -18,13 +18,14 @@ import (
 	"github.com/metacircular/mcp/subjects/spec"
 )
 
-// defaultProbe wants any reply on each route.
+// defaultProbe wants any reply on each route. A udp one cannot be asked, since no datagram means the same to every app.
 func defaultProbe(c *plan.Component, inst runtime.Instance) func(context.Context) error {
+	routes := c.TCPRoutes()
 	return func(ctx context.Context) error {
-		if len(c.Routes) == 0 && !bus.Sleep(ctx, min(time.Until(inst.Started.Add(minimumRun)), minimumRun)) {
+		if len(routes) == 0 && !bus.Sleep(ctx, min(time.Until(inst.Started.Add(minimumRun)), minimumRun)) {
 			return ctx.Err()
 		}
-		for _, r := range c.Routes {
+		for _, r := range routes {
 			if err := routeProbe(c, inst, r, "")(ctx); err != nil {
 				return err
 			}

@@ -41,7 +41,7 @@ func (n *Network) Accept(raw net.Conn, trusted func()) {
 			return
 		}
 		welcome = welcomeEdge
-		if h.Kind == KindRelay {
+		if h.isCall() {
 			welcome = welcomeNode
 		}
 	}
@@ -60,10 +60,20 @@ func (n *Network) Accept(raw net.Conn, trusted func()) {
 	case refusal != nil:
 		_ = Answer(conn, refusal) // it is closed either way
 	case h.Kind != KindLink:
-		n.handlers.Edge(conn, h)
+		n.serveHop(conn, h)
 	case Answer(conn, nil) == nil:
 		_ = n.serveLink(n.offering, conn, name, nil) // the edge reports a link that it loses
 	}
+}
+
+// serveHop takes a hop from a node that is welcome.
+func (n *Network) serveHop(conn net.Conn, h Header) {
+	if h.Kind == KindPass {
+		n.acceptPassed(conn, h.Client)
+		return
+	}
+	h.Node = bus.IdentityOf(certificateOf(conn)).Name
+	n.handlers.Edge(conn, h)
 }
 
 // handshake returns nil if it fails.

@@ -4,7 +4,6 @@ import (
 	"context"
 	"crypto/tls"
 	"fmt"
-	"math/rand/v2"
 	"net"
 	"net/netip"
 	"slices"
@@ -44,18 +43,4 @@ func (n *Network) checkBackend(address string) error {
 		err = fmt.Errorf("%v is outside the master's [edge] backend_cidrs %v", ip, cidrs)
 	}
 	return err
-}
-
-// Relay opens a connection to a port of any of some nodes that takes it, as an internal client.
-func (n *Network) Relay(ctx context.Context, nodes []string, h Header) (conn net.Conn, err error) {
-	for _, i := range rand.Perm(len(nodes)) {
-		n.mu.RLock()
-		peer := n.peers[nodes[i]]
-		n.mu.RUnlock()
-		conn, _, err = n.dial(ctx, peer, peer.Addresses, protocol, &h)
-		if err == nil {
-			break
-		}
-	}
-	return conn, err
 }

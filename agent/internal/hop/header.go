@@ -16,8 +16,7 @@ import (
 const headerTimeout = 10 * time.Second
 
 // A Header opens a hop. It and its answer are each a frame: two bytes of length,
-// then JSON. A node refuses a kind that it does not know, so more can be added,
-// such as datagrams, a frame each.
+// then JSON. A node refuses a kind that it does not know, so more can be added.
 type Header struct {
 	Kind string `json:"kind"`
 	// Route is the key of a public route.
@@ -27,12 +26,19 @@ type Header struct {
 	// Client and Server are the two ends of the public connection. Only an edge's word counts for them.
 	Client netip.AddrPort `json:"client,omitzero"`
 	Server netip.AddrPort `json:"server,omitzero"`
-	// Port is that of an internal route.
-	Port int `json:"port,omitempty"`
+	// Name and Port are those of an internal route, and From is the service that calls it. The first release sends only Port.
+	Name string `json:"name,omitempty"`
+	Port int    `json:"port,omitempty"`
+	From string `json:"from,omitempty"`
+	// To is the node that an edge is to pass the connection on to.
+	To string `json:"to,omitempty"`
 	// NoWait asks the node to refuse and not wait for an instance, since another is ready.
 	NoWait bool `json:"hurry,omitempty"`
 	// Link names a tunnel, for as long as its link lasts.
 	Link string `json:"link,omitempty"`
+
+	// Node is the one that has sent it, by its certificate.
+	Node string `json:"-"`
 }
 
 // The kinds of hop.
@@ -43,11 +49,28 @@ const (
 	KindRelay  = "relay"  // from any node: a connection to one of this node's ports follows
 	KindLink   = "link"   // messages follow, both ways
 	KindSpare  = "spare"  // from a node: the edge sends a Header of its own once it needs the connection
+
+	KindDatagrams      = "datagrams"       // the sessions of a public udp route follow; see package datagram
+	KindRelayDatagrams = "relay-datagrams" // from any node: the same for an internal one
+	KindPass           = "pass"            // from a node to an edge, and from that to the node To: their own TLS follows
 )
+
+// isCall reports whether any node may open such a hop, and not only an edge.
+func (h Header) isCall() bool { return h.Kind == KindRelay || h.Kind == KindRelayDatagrams }
 
 type answer struct {
 	Error string `json:"error,omitempty"`
+	Final bool   `json:"final,omitempty"`
 }
+
+// A Final is a refusal that waiting will not change. It stays one on its way to the other node.
+type Final struct{ Cause error }
+
+func (f Final) Error() string { return f.Cause.Error() }
+func (f Final) Unwrap() error { return f.Cause }
+
+// IsFinal reports whether an error wraps a Final.
+func IsFinal(err error) bool { return errors.As(err, new(Final)) }
 
 // ErrRefused is wrapped by the error of a hop that the node answered with a refusal.
 var ErrRefused = errors.New("refused")
@@ -56,7 +79,7 @@ var ErrRefused = errors.New("refused")
 func Answer(conn net.Conn, refusal error) error {
 	var a answer
 	if refusal != nil {
-		a.Error = refusal.Error()
+		a = answer{refusal.Error(), IsFinal(refusal)}
 	}
 	return writeFrame(conn, a)
 }
@@ -77,6 +100,9 @@ func ask(ctx context.Context, conn net.Conn, h Header) error {
 	}
 	if err != nil {
 		conn.Close()
+	}
+	if a.Final {
+		return Final{err}
 	}
 	return err
 }

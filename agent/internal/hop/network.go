@@ -6,6 +6,8 @@
 // and tells the edge which routes are ready. If the edge can dial the node, the
 // link and the hops are direct. If not, the node dials them all to the edge's
 // port 443, and that is a tunnel. Neither needs the master.
+//
+// Any node can also call another, directly or through an edge; see call.go.
 package hop
 
 import (
@@ -55,6 +57,10 @@ type Network struct {
 	offers  map[string]State
 	uplinks map[*uplink]bool
 	tunnels map[string]context.CancelFunc
+	// takesCalls says that the node has internal routes.
+	takesCalls bool
+	// lastEdge has, by node, the edge that the last call to it went through.
+	lastEdge map[string]string
 }
 
 // New returns a Network that knows no peer yet.
@@ -70,6 +76,7 @@ func New(self string, cert func() *tls.Certificate, ca *x509.Certificate, log *s
 		changed:    make(chan struct{}),
 		offers:     map[string]State{},
 		uplinks:    map[*uplink]bool{},
+		lastEdge:   map[string]string{},
 		tunnels:    map[string]context.CancelFunc{},
 	}
 	n.ctx, n.close = context.WithCancel(context.Background())

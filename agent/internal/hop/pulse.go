@@ -2,7 +2,6 @@ package hop
 
 import (
 	"context"
-	"crypto/tls"
 	"errors"
 	"fmt"
 	"math/rand/v2"
@@ -91,8 +90,9 @@ func readMessage(conn net.Conn) (m message, err error) {
 
 // hangUp closes a connection without TLS's goodbye, which can block.
 func hangUp(conn net.Conn) {
-	if secure, ok := conn.(*tls.Conn); ok {
-		conn = secure.NetConn()
+	if outer, ok := conn.(interface{ NetConn() net.Conn }); ok {
+		hangUp(outer.NetConn())
+		return
 	}
 	conn.Close()
 }

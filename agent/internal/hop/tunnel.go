@@ -18,11 +18,12 @@ const TunnelProtocol = "mcp-tunnel/1"
 // sparesAtOnce bounds the handshakes of one tunnel.
 const sparesAtOnce = 32
 
-// reviewTunnelsLocked keeps a tunnel to each edge that has no direct link, while there is a route to offer.
+// reviewTunnelsLocked keeps a tunnel to each edge that has no direct link, while there is a route to offer,
+// or one that other nodes could call in no other way.
 func (n *Network) reviewTunnelsLocked() {
-	wanted := map[string]bool{}
+	wanted, isNeeded := map[string]bool{}, len(n.offers) > 0 || n.takesCalls && !hasOpenAddress(n.peers[n.self])
 	for _, edge := range n.edges {
-		wanted[edge] = len(n.offers) > 0 && edge != n.self && n.offering.Err() == nil
+		wanted[edge] = isNeeded && edge != n.self && n.offering.Err() == nil
 	}
 	for up := range n.uplinks {
 		wanted[up.edge] = wanted[up.edge] && !up.direct
@@ -115,7 +116,7 @@ func (n *Network) serveSpare(link context.Context, conn net.Conn) {
 		err = readFrame(conn, &h)
 	}
 	if waiting() && err == nil {
-		n.handlers.Edge(conn, h)
+		n.serveHop(conn, h)
 	}
 }
 
@@ -131,6 +132,10 @@ func (n *Network) AcceptTunnel(raw Conn, trusted func()) {
 		refusal = n.checkBackend(conn.RemoteAddr().String())
 	}
 	h, err := readHeader(conn)
+	if err == nil && refusal == nil && h.Kind == KindPass {
+		n.pass(conn, h.To)
+		return
+	}
 	n.mu.Lock()
 	peer := n.peers[bus.IdentityOf(certificateOf(conn)).Name]
 	r := n.remoteLocked(peer.Name)

@@ -13,11 +13,9 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
-	"strings"
 	"sync"
 	"sync/atomic"
 
-	"github.com/metacircular/mcp/agent/internal/disk"
 	"github.com/metacircular/mcp/subjects"
 )
 
@@ -41,12 +39,17 @@ type Book struct {
 	mu      sync.Mutex
 	zone    zone
 	pages   []subjects.NamesPage
+	called  []subjects.Record
+	callers map[string]Addresses
 	version atomic.Value // the zone's, once all is written
+	view    atomic.Pointer[View]
 }
 
 // Load reads the book. After an error it is empty, until the master fills it.
 func Load(cfg Config) (*Book, error) {
-	b := &Book{cfg: cfg, zone: zone{dir: cfg.Dir}}
+	b := &Book{cfg: cfg, zone: zone{dir: cfg.Dir}, callers: map[string]Addresses{}}
+	_ = b.loadCallers() // writing the hosts files reports the same
+	b.publish()
 	if err := b.zone.load(); errors.Is(err, fs.ErrNotExist) {
 		return b, nil
 	} else if err != nil || b.zone.NodesOnly && cfg.Containers {
@@ -93,16 +96,10 @@ func (b *Book) Sync(_ context.Context, page subjects.NamesPage) (none subjects.E
 }
 
 func (b *Book) apply(ofNodes bool) error {
+	err := b.assignAddresses()
+	b.publish()
 	b.cfg.Changed(maps.Values(b.zone.Records), ofNodes)
-	bases, err := filepath.Glob(filepath.Join(escape(b.cfg.Dir), "*", "*.json"))
-	for _, path := range bases {
-		var h hosts
-		if readErr := disk.ReadJSON(path, &h); readErr != nil {
-			err = errors.Join(err, readErr)
-		} else {
-			err = errors.Join(err, b.write(strings.TrimSuffix(path, ".json"), h))
-		}
-	}
+	err = errors.Join(err, b.writeHosts("*"))
 	if err != nil {
 		b.version.Store("")
 	} else {
@@ -111,11 +108,13 @@ func (b *Book) apply(ofNodes bool) error {
 	return err
 }
 
-var escape = strings.NewReplacer(`\`, `\\`, "*", `\*`, "?", `\?`, "[", `\[`).Replace
-
 // Forget deletes the files of a service that has no instance left.
 func (b *Book) Forget(service string) error {
 	b.mu.Lock()
 	defer b.mu.Unlock()
+	if _, ok := b.callers[service]; ok {
+		delete(b.callers, service)
+		b.publish()
+	}
 	return os.RemoveAll(filepath.Join(b.cfg.Dir, service))
 }

@@ -59,7 +59,11 @@ func (b *Book) Binds(
 			return nil, false, err
 		}
 	}
-	return append(binds, path+":/etc/hosts:ro,z"), true, b.write(path, h)
+	if _, known := b.callers[service]; !known && !h.Gateway.IsLoopback() {
+		b.noteCaller(service)
+		b.publish()
+	}
+	return append(binds, path+":/etc/hosts:ro,z"), true, b.write(service, path, h)
 }
 
 func baseOf(c spec.Component, network runtime.Network, inherit bool) string {
@@ -95,9 +99,13 @@ func withoutNames(file string, names []string) string {
 
 // write changes a hosts file in place, since containers have the file itself mounted. It
 // never gets shorter, so that one write changes it all. Load mends it after a power cut.
-func (b *Book) write(path string, h hosts) error {
+func (b *Book) write(service, path string, h hosts) error {
 	text := bytes.NewBufferString(h.Base + "# The services and nodes of mcp.\n")
 	for _, name := range slices.Sorted(maps.Keys(b.zone.Records)) {
+		if own := b.callers[service]; own.Of[name].IsValid() && own.Subnet.Contains(h.Gateway) {
+			fmt.Fprintln(text, own.Of[name], name)
+			continue
+		}
 		for _, ip := range b.cfg.IPs(b.zone.Records[name], h.Gateway) {
 			fmt.Fprintln(text, ip, name)
 		}

@@ -42,6 +42,7 @@ type Socket struct {
 	// Fixed is the instance's own choice of port. With 0 the agent chooses, and tells it in Variables.
 	Fixed     int      `json:"fixed,omitempty"`
 	Variables []string `json:"variables,omitempty"`
+	UDP       bool     `json:"udp,omitempty"`
 }
 
 // Components returns a workload's components in starting order. The workload may be nil.
@@ -105,7 +106,7 @@ func (c *Component) sockets() map[string]Socket {
 	sockets := map[string]Socket{}
 	for _, r := range c.Routes {
 		name, fixed := c.SocketOf(r), c.fixedPort(r)
-		s := Socket{Fixed: fixed, Variables: sockets[name].Variables}
+		s := Socket{Fixed: fixed, Variables: sockets[name].Variables, UDP: r.Mode == spec.ModeUDP}
 		if fixed == 0 && r.Name != "" {
 			s.Variables = append(s.Variables, r.PortVariable())
 		}
@@ -126,11 +127,18 @@ func (c *Component) sockets() map[string]Socket {
 
 // SocketOf names the socket behind a route. Routes with one port and mode share one.
 func (c *Component) SocketOf(r spec.Route) string {
-	if fixed := c.fixedPort(r); fixed != 0 {
+	switch fixed := c.fixedPort(r); {
+	case fixed == 0:
+		return r.Mode + "-" + strconv.Itoa(r.Port)
+	case r.Mode == spec.ModeUDP:
+		return strconv.Itoa(fixed) + "/udp"
+	default:
 		return strconv.Itoa(fixed)
 	}
-	return r.Mode + "-" + strconv.Itoa(r.Port)
 }
+
+// Protocol returns "tcp" or "udp".
+func (s Socket) Protocol() string { return runtime.Port{UDP: s.UDP}.Protocol() }
 
 func (c *Component) fixedPort(r spec.Route) int {
 	fixed := r.ContainerPort

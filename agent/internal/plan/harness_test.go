@@ -185,6 +185,9 @@ func (n *node) answer() string {
 func (n *node) status() string {
 	var parts []string
 	for _, t := range n.Targets() {
+		if t.ForLAN {
+			continue
+		}
 		to := "refuse"
 		if t.Instance != nil {
 			to = t.Instance.ID

@@ -190,16 +190,23 @@ func (r Record) IsCore() bool {
 	return w != nil && w.Definition.Tier == spec.TierCore
 }
 
-// CertificateNames returns the names that are served, or may be without the master.
-func (r Record) CertificateNames() []string {
+// CertificateNames returns the internal names that are served, or may be without the master.
+func (r Record) CertificateNames() []string { return r.namesBy(subjects.Workload.CertificateNames) }
+
+// LANCertificateNames returns the public ones.
+func (r Record) LANCertificateNames() []string {
+	return r.namesBy(subjects.Workload.LANCertificateNames)
+}
+
+func (r Record) namesBy(of func(subjects.Workload) []string) []string {
 	var names []string
 	for _, w := range []*subjects.Workload{r.Previous, r.Granted} {
 		if w != nil {
-			names = append(names, w.CertificateNames()...)
+			names = append(names, of(*w)...)
 		}
 	}
 	if !r.Entry.Tombstone && r.Outcome != Reverted {
-		names = append(names, r.Entry.CertificateNames()...)
+		names = append(names, of(r.Entry.Workload)...)
 	}
 	return names
 }

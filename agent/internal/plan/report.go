@@ -16,6 +16,8 @@ type Target struct {
 	Definition spec.Route
 	// ForEdges offers the route to edges, and on no listener.
 	ForEdges bool
+	// ForCalls offers a tcp or udp route to services, and on no listener. ForLAN serves a public hostname to internal clients.
+	ForCalls, ForLAN bool
 	// Instance is ready, and listens at Socket. With none, requests fail, or wait for one if AwaitInstance is set.
 	Instance      *Instance
 	Socket        string
@@ -35,16 +37,38 @@ func (s *Service) Targets() []Target {
 			} else if inst.Ready() && !c.Stopped() && !s.record.Sealed {
 				local.Instance, local.Socket = inst, c.SocketOf(route)
 			}
-			if !route.Public {
-				internal = append(internal, local)
-				continue
+			if route.Public {
+				public = slices.Concat(public, local.waysIn(), local.publicWaysIn(c.Workload))
+			} else {
+				internal = append(internal, local.waysIn()...)
 			}
-			offered := local
-			offered.Route, offered.ForEdges = c.Workload.PublicRoute(route), true
-			public = append(public, local, offered)
 		}
 	}
 	return append(internal, public...)
+}
+
+// waysIn returns the targets for a route's internal name.
+func (t Target) waysIn() []Target {
+	if !spec.TakesPort(t.Route.Mode) {
+		return []Target{t}
+	}
+	called := t
+	called.ForCalls = true
+	if t.Route.NameOnly {
+		return []Target{called}
+	}
+	return []Target{t, called}
+}
+
+// publicWaysIn returns those for its public one.
+func (t Target) publicWaysIn(w *subjects.Workload) []Target {
+	offered := t
+	offered.Route, offered.ForEdges = w.PublicRoute(t.Definition), true
+	t.Route, t.ForLAN = w.LANRoute(t.Definition)
+	if !t.ForLAN {
+		return []Target{offered}
+	}
+	return []Target{offered, t}
 }
 
 // onItsWay reports whether a request should wait for a component's instance. In a crash loop it fails at once.
@@ -84,7 +108,7 @@ func (s *Service) Report(targets []Target, unforwarded error) subjects.Observati
 	for _, t := range targets {
 		report.Ready = report.Ready || t.Instance != nil || t.AwaitInstance
 		listed := func(status subjects.RouteStatus) bool { return status.Key() == t.Route.Key() }
-		if !t.ForEdges && !slices.ContainsFunc(report.Routes, listed) {
+		if !t.ForEdges && !t.ForLAN && !slices.ContainsFunc(report.Routes, listed) {
 			report.Routes = append(report.Routes, subjects.RouteStatus{Route: t.Route})
 		}
 	}

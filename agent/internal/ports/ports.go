@@ -58,14 +58,14 @@ func (pool *Pool) Choose(service string, c *plan.Component, low []spec.HostPort)
 	ports := map[string]runtime.Port{}
 	for name, s := range c.Sockets {
 		if s.Fixed != 0 && c.OnHostNetwork() {
-			ports[name] = runtime.Port{Node: s.Fixed, Instance: s.Fixed}
+			ports[name] = runtime.Port{Node: s.Fixed, Instance: s.Fixed, UDP: s.UDP}
 			continue
 		}
-		port, err := pool.take(service, "tcp")
+		port, err := pool.take(service, s.Protocol())
 		if err != nil {
 			return nil, err
 		}
-		ports[name] = runtime.Port{Node: port, Instance: cmp.Or(s.Fixed, port)}
+		ports[name] = runtime.Port{Node: port, Instance: cmp.Or(s.Fixed, port), UDP: s.UDP}
 	}
 	for _, front := range low {
 		port, err := pool.take(service, front.Protocol)
@@ -113,7 +113,7 @@ func CheckFixed(c *plan.Component) error {
 	ports := c.HostPorts()
 	for _, s := range c.Sockets {
 		if s.Fixed != 0 && c.OnHostNetwork() {
-			ports = append(ports, spec.HostPort{IP: loopback, Host: s.Fixed, Protocol: "tcp"})
+			ports = append(ports, spec.HostPort{IP: loopback, Host: s.Fixed, Protocol: s.Protocol()})
 		}
 	}
 	for _, port := range ports {

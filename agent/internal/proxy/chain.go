@@ -14,6 +14,7 @@ import (
 var rules = []rule{
 	{request: accessLog},
 	{request: setHeaders},
+	{request: checkCallers},
 	{request: allowRequests, connection: allowConnections},
 	{request: limitRequests, connection: limitConnections},
 	{request: redirectToOtherName},

@@ -63,26 +63,26 @@ func newTestProxy(t *testing.T, rules []rule, log io.Writer, change func(*subjec
 
 // An entrance is one way in which a client reaches a route.
 type entrance struct {
-	name, host      string
-	client          netip.AddrPort
-	inside, relayed bool
+	name, host     string
+	client         netip.AddrPort
+	inside, isCall bool
 }
 
 var entrances = []entrance{
 	{name: "edge", host: publicName, client: stranger},
 	{name: "own listener", host: internalName, client: neighbour},
 	{name: "internal name", host: internalName, client: stranger, inside: true},
-	{name: "relay", host: internalName, client: stranger, relayed: true},
+	{name: "relay", host: internalName, client: stranger, isCall: true},
 }
 
 func (e entrance) conn(t *testing.T) *clientConn {
 	return &clientConn{
-		port:    spec.HTTPSPort,
-		client:  e.client,
-		inside:  e.inside,
-		relayed: e.relayed,
-		ctx:     t.Context(),
-		cancel:  func() {},
+		port:   spec.HTTPSPort,
+		client: e.client,
+		inside: e.inside,
+		isCall: e.isCall,
+		ctx:    t.Context(),
+		cancel: func() {},
 	}
 }
 

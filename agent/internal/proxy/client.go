@@ -6,6 +6,8 @@ import (
 	"net/netip"
 	"sync/atomic"
 	"time"
+
+	"github.com/metacircular/mcp/agent/internal/hop"
 )
 
 // A clientConn is a connection that one of the proxy's listeners accepted.
@@ -13,8 +15,10 @@ type clientConn struct {
 	net.Conn
 	port   int // as routes name it, whatever port_map made of it
 	client netip.AddrPort
-	// relayed says that it came from a node of the fleet, over a hop.
-	relayed bool
+	// isCall says that it is a call to one of this node's names, from here or over a hop.
+	isCall bool
+	// caller is the service that it comes from, if that is known.
+	caller string
 	// inside says that it came from a container of this node, by a listener that only those reach.
 	inside bool
 	// unread is what was read to choose a route, and is to be read again.
@@ -50,7 +54,7 @@ func (c *clientConn) Write(b []byte) (int, error) {
 	return c.Conn.Write(b)
 }
 
-func (c *clientConn) CloseWrite() error { return closeWrite(c.Conn) }
+func (c *clientConn) CloseWrite() error { return hop.CloseWrite(c.Conn) }
 
 func (c *clientConn) Close() error {
 	c.cancel()

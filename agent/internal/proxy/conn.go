@@ -82,13 +82,13 @@ var errPeeked = errors.New("the ClientHello has been read")
 // peekHello has crypto/tls parse the ClientHello, and leaves its bytes to be read again.
 func (c *clientConn) peekHello() (hello *tls.ClientHelloInfo, err error) {
 	var seen bytes.Buffer
-	err = tls.Server(peeker{c.Conn, io.TeeReader(c.Conn, &seen)}, &tls.Config{
+	err = tls.Server(peeker{c.Conn, io.TeeReader(c, &seen)}, &tls.Config{
 		GetConfigForClient: func(h *tls.ClientHelloInfo) (*tls.Config, error) {
 			hello = h
 			return nil, errPeeked
 		},
 	}).Handshake()
-	c.unread, c.spoke = seen.Bytes(), seen.Len() > 0
+	c.unread, c.spoke = append(seen.Bytes(), c.unread...), seen.Len() > 0
 	if hello != nil {
 		return hello, nil
 	}
@@ -104,7 +104,7 @@ type peeker struct {
 func (p peeker) Read(b []byte) (int, error) { return p.reader.Read(b) }
 func (peeker) Write([]byte) (int, error)    { return 0, io.ErrClosedPipe }
 
-// serveHop serves a connection from an edge.
+// serveHop serves a connection from another node.
 func (p *Proxy) serveHop(conn net.Conn, h hop.Header) {
 	p.hops.Add(1)
 	defer p.hops.Add(-1)
@@ -121,16 +121,13 @@ func (p *Proxy) serveHop(conn net.Conn, h hop.Header) {
 			defer release()
 			defer context.AfterFunc(p.ctx, func() { app.Close() })()
 			if answerErr == nil {
-				splice(conn, app)
+				hop.Splice(conn, app)
 			}
 		}
 	case hop.KindRelay:
-		c := &clientConn{Conn: conn, client: addrPort(conn.RemoteAddr()), relayed: true} // a node speaks only for itself
-		c.ctx, c.cancel = context.WithCancel(p.ctx)
-		defer c.Close()
-		if hop.Answer(conn, nil) == nil {
-			p.serveConn(c, h.Port)
-		}
+		p.serveRelay(conn, h)
+	case hop.KindDatagrams, hop.KindRelayDatagrams:
+		p.serveTrunk(conn, h)
 	case hop.KindCheck:
 		_ = hop.Answer(conn, p.offers(h.Route)) // the edge reports a missing answer
 	default:

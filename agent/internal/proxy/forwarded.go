@@ -8,6 +8,9 @@ import (
 	"net"
 	"net/netip"
 	"sync/atomic"
+
+	"github.com/metacircular/mcp/agent/internal/datagram"
+	"github.com/metacircular/mcp/agent/internal/hop"
 )
 
 // ForwardPrefix starts the names under which the sockets of a Forward are opened.
@@ -70,13 +73,14 @@ func (p *Proxy) openForward(port Forward, to netip.AddrPort) (*forwarder, error)
 		if err != nil {
 			return nil, err
 		}
-		relay, err := newDatagramRelay(socket.(*net.UDPConn), f.to.Load)
+		relay, err := datagram.NewPort(socket.(*net.UDPConn))
 		if err != nil {
-			socket.Close()
 			return nil, err
 		}
 		f.socket = relay
-		p.tasks.Go(func() { relay.run(p.ctx) })
+		p.serveDatagrams(relay, func(_ datagram.Origin, reply func([]byte)) datagram.Flow {
+			return datagram.Dial(func() string { return f.to.Load().String() }, reply)
+		})
 		return f, nil
 	}
 	ln, err := p.cfg.Listen(ForwardPrefix+"tcp", port.From.String())
@@ -95,14 +99,5 @@ func (f *forwarder) pass(conn *clientConn) {
 	}
 	defer app.Close()
 	defer context.AfterFunc(conn.ctx, func() { app.Close() })()
-	splice(conn, app)
-}
-
-// stopTaking leaves what is new to a successor. Replies to what was taken still go out.
-func (f *forwarder) stopTaking() {
-	if relay, ok := f.socket.(*datagramRelay); ok {
-		relay.stopReading()
-	} else {
-		f.socket.Close()
-	}
+	hop.Splice(conn, app)
 }

@@ -12,6 +12,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/metacircular/mcp/agent/internal/hop"
 	"github.com/metacircular/mcp/subjects"
 )
 
@@ -83,7 +84,7 @@ func (c *headCounter) stop() {
 	_, _ = io.CopyN(io.Discard, c.Conn, 2*maxHeaderBytes)
 }
 
-func (c *headCounter) CloseWrite() error { return closeWrite(c.Conn) }
+func (c *headCounter) CloseWrite() error { return hop.CloseWrite(c.Conn) }
 
 // NetConn is as tls.Conn has it.
 func (c *headCounter) NetConn() net.Conn { return c.Conn }

@@ -2,8 +2,10 @@ package proxy
 
 import (
 	"context"
+	"io"
 	"time"
 
+	"github.com/metacircular/mcp/agent/internal/datagram"
 	"github.com/metacircular/mcp/bus"
 )
 
@@ -51,16 +53,26 @@ func (p *Proxy) stopListening() {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.node.Close()
+	p.endTaking()
 	for _, l := range p.listeners {
-		l.Close()
+		stopTaking(l.socket)
 	}
 	for _, ln := range p.inside {
 		ln.Close()
 	}
 	for _, forwards := range p.forwards {
 		for _, f := range forwards {
-			f.stopTaking()
+			stopTaking(f.socket)
 		}
+	}
+}
+
+// stopTaking leaves what is new on a socket, which may be nil, to a successor. Replies to what was taken still go out.
+func stopTaking(socket io.Closer) {
+	if port, ok := socket.(*datagram.Port); ok {
+		port.StopReading()
+	} else if socket != nil {
+		socket.Close()
 	}
 }
 
@@ -73,4 +85,5 @@ func (p *Proxy) end() {
 	p.stop()
 	p.cfg.Network.Close()
 	p.tasks.Wait()
+	p.trunks.Wait()
 }

@@ -5,11 +5,14 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"net"
+	"slices"
 	"strconv"
 	"syscall"
 	"time"
 
+	"github.com/metacircular/mcp/agent/internal/datagram"
 	"github.com/metacircular/mcp/bus"
 	"github.com/metacircular/mcp/subjects"
 	"github.com/metacircular/mcp/subjects/spec"
@@ -18,32 +21,36 @@ import (
 // acceptDelay is the pause after a failed accept, such as for want of file descriptors.
 const acceptDelay = 50 * time.Millisecond
 
-// A listener is a port that some routes need. It is open unless err is set.
+// A portID is a port as routes name it, whatever port_map makes of it.
+type portID struct {
+	number int
+	udp    bool
+}
+
+func portOf(r subjects.Route) portID { return portID{r.Port, r.Mode == spec.ModeUDP} }
+
+// A listener is a port that some routes need. It is open, at the port real, unless err is set.
 type listener struct {
-	ln    net.Listener
-	err   error
-	users int
+	socket io.Closer
+	real   int
+	err    error
+	users  int
 }
 
-func (l *listener) Close() {
-	if l.ln != nil {
-		l.ln.Close()
-	}
-}
-
-// Reserve opens ports ahead of the routes that will need them, until release.
-func (p *Proxy) Reserve(ports []int) (release func(), err error) {
+// Reserve opens the ports of routes ahead of them, until release.
+func (p *Proxy) Reserve(routes ...subjects.Route) (release func(), err error) {
+	routes = slices.DeleteFunc(slices.Clone(routes), func(r subjects.Route) bool { return r.NameOnly })
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	for _, port := range ports {
-		p.retain(port)
-		err = cmp.Or(err, p.listeners[port].err)
+	for _, r := range routes {
+		p.retain(portOf(r))
+		err = cmp.Or(err, p.listeners[portOf(r)].err)
 	}
 	return func() {
 		p.mu.Lock()
 		defer p.mu.Unlock()
-		for _, port := range ports {
-			p.release(port)
+		for _, r := range routes {
+			p.release(portOf(r))
 		}
 	}, err
 }
@@ -53,14 +60,16 @@ func (p *Proxy) Status(r subjects.Route) subjects.RouteStatus {
 	p.mu.RLock()
 	defer p.mu.RUnlock()
 	status, port := subjects.RouteStatus{Route: r.Brief()}, r.Port
-	if l := p.listeners[r.Port]; l != nil && l.err != nil {
+	switch l := p.listeners[portOf(r)]; {
+	case l == nil || r.NameOnly:
+	case l.err != nil:
 		status.Problem = l.err.Error()
-	} else if l != nil {
-		port = int(addrPort(l.ln.Addr()).Port())
+	default:
+		port = l.real
 	}
 	switch address := net.JoinHostPort(cmp.Or(r.Hostname, p.cfg.Network.Self()), strconv.Itoa(port)); {
-	case r.Mode == spec.ModeTCP:
-		status.URL = "tcp://" + address
+	case spec.TakesPort(r.Mode):
+		status.URL = r.Mode + "://" + address
 	case port == spec.HTTPSPort:
 		status.URL = "https://" + r.Hostname + r.Path
 	default:
@@ -72,72 +81,103 @@ func (p *Proxy) Status(r subjects.Route) subjects.RouteStatus {
 	return status
 }
 
-// Port returns where a port that is in use is really open, and tries again to open it. It is 0 if that fails.
-func (p *Proxy) Port(port int) int {
+// Port returns where a TCP port that is in use is really open, and tries again to open it. It is 0 if that fails.
+func (p *Proxy) Port(number int) int {
 	p.mu.Lock()
 	defer p.mu.Unlock()
+	port := portID{number: number}
 	if p.listeners[port] == nil || p.ctx.Err() != nil {
 		return 0
 	}
 	p.retain(port)
 	defer p.release(port)
-	if ln := p.listeners[port].ln; ln != nil {
-		return int(addrPort(ln.Addr()).Port())
-	}
-	return 0
+	return p.listeners[port].real
 }
 
 // retain counts a user of a port, whether or not it can be opened. The caller has locked mu.
-func (p *Proxy) retain(port int) {
+func (p *Proxy) retain(port portID) {
 	l := p.listeners[port]
 	if l == nil {
 		l = new(listener)
 		p.listeners[port] = l
 	}
 	l.users++
-	if l.ln == nil {
-		l.ln, l.err = p.listen(port)
-		if l.err == nil {
-			p.accept(l.ln, func(conn *clientConn) { p.serveConn(conn, port) })
-		} else if port == httpPort && l.users == 1 { // no route's status shows it
-			p.cfg.Log.Warn("plain HTTP is not redirected", "err", l.err)
-		}
+	if l.socket != nil {
+		return
+	}
+	l.socket, l.real, l.err = p.listen(port)
+	if l.err != nil && port == (portID{number: httpPort}) && l.users == 1 { // no route's status shows it
+		p.cfg.Log.Warn("plain HTTP is not redirected", "err", l.err)
 	}
 }
 
-func (p *Proxy) release(port int) {
+func (p *Proxy) release(port portID) {
 	l := p.listeners[port]
 	l.users--
-	if l.users == 0 {
-		l.Close()
-		delete(p.listeners, port)
+	if l.users > 0 {
+		return
 	}
+	if l.socket != nil {
+		l.socket.Close()
+	}
+	delete(p.listeners, port)
 }
 
-func (p *Proxy) listen(port int) (net.Listener, error) {
-	open := func(real int) (net.Listener, error) {
-		return p.cfg.Listen(strconv.Itoa(port), net.JoinHostPort(p.cfg.Bind, strconv.Itoa(real)))
-	}
-	real, mapped := p.cfg.PortMap[port]
+const dnsPort = 53
+
+// listen opens a port where port_map has it, and serves it.
+func (p *Proxy) listen(port portID) (socket io.Closer, real int, err error) {
+	wanted, mapped := p.cfg.PortMap[port.number]
 	if _, anyPort := p.cfg.PortMap[0]; !mapped && !anyPort {
-		real = port
+		wanted = port.number
 	}
-	ln, err := open(cmp.Or(real, p.chosen[port]))
-	if real == 0 && err != nil {
-		ln, err = open(0)
+	if port.udp && wanted == dnsPort && p.cfg.EngineHasDNS {
+		return nil, 0, errors.New("podman needs port 53 for its containers; give the proxy one of the node's addresses with [proxy] bind")
+	}
+	socket, real, err = p.openPort(port, cmp.Or(wanted, p.chosen[port]))
+	if wanted == 0 && err != nil {
+		socket, real, err = p.openPort(port, 0)
+	}
+	name := "port " + strconv.Itoa(wanted)
+	if port.udp {
+		name = "UDP " + name
 	}
 	switch {
 	case errors.Is(err, syscall.EACCES):
-		return nil, fmt.Errorf("the proxy may not listen on port %d; "+
-			"give mcp-agent CAP_NET_BIND_SERVICE, or move the port with [proxy] port_map", real)
+		return nil, 0, fmt.Errorf("the proxy may not listen on %s; "+
+			"give mcp-agent CAP_NET_BIND_SERVICE, or move the port with [proxy] port_map", name)
 	case errors.Is(err, syscall.EADDRINUSE):
-		return nil, fmt.Errorf("the proxy cannot listen on port %d, which something else has; "+
-			"free it, or move the port with [proxy] port_map", real)
+		return nil, 0, fmt.Errorf("the proxy cannot listen on %s, which something else has; "+
+			"free it, or move the port with [proxy] port_map", name)
 	case err != nil:
-		return nil, fmt.Errorf("the proxy cannot listen on port %d: %w", real, err)
+		return nil, 0, fmt.Errorf("the proxy cannot listen on %s: %w", name, err)
 	}
-	p.chosen[port] = int(addrPort(ln.Addr()).Port())
-	return ln, nil
+	p.chosen[port] = real
+	return socket, real, nil
+}
+
+func (p *Proxy) openPort(port portID, at int) (socket io.Closer, real int, err error) {
+	name, address := strconv.Itoa(port.number), net.JoinHostPort(p.cfg.Bind, strconv.Itoa(at))
+	if !port.udp {
+		ln, err := p.cfg.Listen(name, address)
+		if err != nil {
+			return nil, 0, err
+		}
+		p.accept(ln, func(conn *clientConn) { p.serveConn(conn, port.number) })
+		return ln, int(addrPort(ln.Addr()).Port()), nil
+	}
+	conn, err := p.cfg.ListenUDP(name+"/udp", address)
+	if err != nil {
+		return nil, 0, err
+	}
+	udp, err := datagram.NewPort(conn.(*net.UDPConn))
+	if err != nil {
+		return nil, 0, err
+	}
+	p.serveDatagrams(udp, func(from datagram.Origin, reply func([]byte)) datagram.Flow {
+		return p.openSession(port.number, from, reply)
+	})
+	return udp, udp.Number(), nil
 }
 
 // accept serves a listener until it is closed. A connection lasts until serve returns or the proxy stops.

@@ -9,6 +9,8 @@ import (
 	"sync/atomic"
 	"time"
 
+	"golang.org/x/time/rate"
+
 	"github.com/metacircular/mcp/subjects"
 )
 
@@ -17,6 +19,8 @@ type meter struct {
 	users int // routes; Proxy.mu guards it
 	// waiting counts the requests whose reply has not begun.
 	waiting atomic.Int64
+	// refusals spaces the events about callers.
+	refusals rate.Sometimes
 
 	mu      sync.Mutex
 	totals  Totals
@@ -110,7 +114,7 @@ func meterName(r Route) string { return cmp.Or(r.Service, r.Hostname) }
 func (p *Proxy) retainMeter(r Route) *meter {
 	m := p.meters[meterName(r)]
 	if m == nil {
-		m = new(meter)
+		m = &meter{refusals: rate.Sometimes{Interval: refusalEventGap}}
 		p.meters[meterName(r)] = m
 	}
 	m.users++

@@ -2,6 +2,7 @@
 // the assignment, and changing it disturbs no open connection. On a listener the
 // ClientHello chooses between l4 and l7, and then each l7 request is routed by
 // its own authority and path (site.go), and passes through its route's chain of rules; see chain.go.
+// Calls between services leave by call.go and arrive by callee.go.
 package proxy
 
 import (
@@ -18,9 +19,11 @@ import (
 	"golang.org/x/time/rate"
 
 	"github.com/metacircular/mcp/agent/internal/certs"
+	"github.com/metacircular/mcp/agent/internal/datagram"
 	"github.com/metacircular/mcp/agent/internal/hop"
 	"github.com/metacircular/mcp/agent/internal/limit"
 	"github.com/metacircular/mcp/agent/internal/signin"
+	"github.com/metacircular/mcp/subjects"
 )
 
 // Config configures a proxy.
@@ -34,6 +37,8 @@ type Config struct {
 	Listen func(name, address string) (net.Listener, error)
 	// ListenUDP is the same for datagrams.
 	ListenUDP func(name, address string) (net.PacketConn, error)
+	// EngineHasDNS says that the engine needs port 53 on addresses of the node, so no route may take it on all of them.
+	EngineHasDNS bool
 	// InternalCIDRs, and the fleet's own nodes, may use routes that are not public.
 	InternalCIDRs []netip.Prefix
 	// TrustedProxies are those whose X-Forwarded-For is believed.
@@ -44,6 +49,8 @@ type Config struct {
 	Admin   func(ctx context.Context, conn net.Conn, user string)
 	Certs   *certs.Store
 	Network *hop.Network
+	Zone    Zone
+	Emit    func(subjects.Event)
 	Log     *slog.Logger
 }
 
@@ -73,16 +80,21 @@ type Proxy struct {
 	ctx   context.Context
 	stop  context.CancelFunc
 	tasks sync.WaitGroup
+	// taking ends when the proxy stops listening.
+	taking    context.Context
+	endTaking context.CancelFunc
+	trunks    datagram.Trunks
 
 	mu        sync.RWMutex
 	table     map[key][]*Route // by their site's key
 	sites     map[key]*site
 	owners    map[string][]*Route
-	listeners map[int]*listener
+	callees   int // routes that other nodes may call
+	listeners map[portID]*listener
 	inside    map[int]net.Listener
 	forwards  map[string]map[Forward]*forwarder // by owner, and by a Forward with no To
 	meters    map[string]*meter
-	chosen    map[int]int // free ports that were picked, to pick them again
+	chosen    map[portID]int // free ports that were picked, to pick them again
 }
 
 // New returns a proxy with no routes.
@@ -95,13 +107,14 @@ func New(cfg Config) *Proxy {
 		rates:      limit.NewTable(limitedClients),
 		sparingLog: limit.Log(cfg.Log),
 		owners:     map[string][]*Route{},
-		listeners:  map[int]*listener{},
+		listeners:  map[portID]*listener{},
 		meters:     map[string]*meter{},
-		chosen:     map[int]int{},
+		chosen:     map[portID]int{},
 	}
 	p.rules, p.gates = rules, signin.NewNode(p.newQuestioner(), p.roots)
 	p.inside, p.forwards = map[int]net.Listener{}, map[string]map[Forward]*forwarder{}
 	p.ctx, p.stop = context.WithCancel(context.Background())
+	p.taking, p.endTaking = context.WithCancel(p.ctx)
 	p.tls = &tls.Config{
 		MinVersion:         tls.VersionTLS12,
 		NextProtos:         []string{"h2", "http/1.1"},

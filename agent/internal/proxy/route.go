@@ -2,6 +2,7 @@ package proxy
 
 import (
 	"net/http"
+	"strconv"
 	"strings"
 	"sync/atomic"
 	"time"
@@ -18,13 +19,15 @@ type Route struct {
 	Public bool
 	// ForEdges offers the route to edges, by its key, and on no listener.
 	ForEdges bool
+	// ForCalls offers a tcp or udp route to services, by its hostname, and on no listener.
+	ForCalls bool
 
 	// Instance listens at Addr. With none, requests fail, or wait for one if AwaitInstance is set.
 	Instance      *Instance
 	Addr          string
 	AwaitInstance bool
-	// RelayTo are the nodes that have an internal route, which this one passes its own containers on to.
-	RelayTo []string
+	// IsRelay says that it is another node's internal route, which this one passes its own containers on to.
+	IsRelay bool
 	// InsideOnly serves it only on the listeners of ServeInside.
 	InsideOnly bool
 	// Protocol and ProxyProtocol are what the instance speaks.
@@ -61,8 +64,8 @@ func (p *Proxy) prepare(r Route, old *Route) *Route {
 	return &r
 }
 
-// A key finds a route: by listener, hostname and path, by listener alone for tcp, or
-// with port 0 by the key that edges ask for.
+// A key finds a route: by listener, hostname and path, by listener alone for tcp and udp, or
+// with port 0 by what edges and calls ask for.
 type key struct {
 	port       int
 	name, path string
@@ -71,12 +74,22 @@ type key struct {
 // site returns the key that all paths of a hostname share.
 func (k key) site() key { return key{port: k.port, name: k.name} }
 
-func edgeKey(routeKey string) key { return key{name: routeKey} }
+func edgeKey(routeKey string) key { return key{name: "edge " + routeKey} }
+
+func callKey(mode, hostname string, port int) key {
+	return key{name: mode + " " + hostname + " " + strconv.Itoa(port)}
+}
+
+func udpKey(port int) key { return key{name: spec.ModeUDP + " " + strconv.Itoa(port)} }
 
 func (r Route) key() key {
 	switch {
+	case r.ForCalls:
+		return callKey(r.Mode, r.Hostname, r.Port)
 	case r.ForEdges:
 		return edgeKey(r.Key())
+	case r.Mode == spec.ModeUDP:
+		return udpKey(r.Port)
 	case r.Mode == spec.ModeTCP:
 		return key{port: r.Port}
 	}

@@ -104,7 +104,7 @@ func (c *servedConn) Close() error {
 	return c.Conn.Close()
 }
 
-func (c *servedConn) CloseWrite() error { return closeWrite(c.Conn) }
+func (c *servedConn) CloseWrite() error { return hop.CloseWrite(c.Conn) }
 
 // clientOf returns the clientConn under a connection of the front server.
 func clientOf(conn net.Conn) *clientConn {

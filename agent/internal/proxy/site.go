@@ -30,7 +30,7 @@ type place struct {
 func newSite(routes []*Route) *site {
 	s := &site{first: best(routes)}
 	for _, r := range routes {
-		if r.Mode == s.first.Mode && r.Public == s.first.Public && r.RelayTo == nil {
+		if r.Mode == s.first.Mode && r.Public == s.first.Public && !r.IsRelay {
 			s.add(place{r.Path, r})
 		}
 	}

@@ -57,7 +57,7 @@ func TestClientBehind(t *testing.T) {
 		stated, want string
 	}{
 		{&clientConn{client: stranger}, "10.0.0.1", "203.0.113.9"},
-		{&clientConn{client: neighbour, relayed: true}, "10.0.0.1", "192.0.2.9"},
+		{&clientConn{client: neighbour, isCall: true}, "10.0.0.1", "192.0.2.9"},
 		{&clientConn{client: neighbour}, "", "192.0.2.9"},
 		{&clientConn{client: neighbour}, "10.0.0.1, 198.51.100.1", "198.51.100.1"},
 		{&clientConn{client: neighbour}, "10.0.0.1|198.51.100.1:80,192.0.2.3", "198.51.100.1"},

@@ -2,9 +2,7 @@ package proxy
 
 import (
 	"context"
-	"io"
 	"net"
-	"sync"
 	"time"
 
 	proxyproto "github.com/pires/go-proxyproto"
@@ -14,7 +12,11 @@ import (
 
 // serveStream passes an l4 or tcp connection on, byte for byte.
 func (p *Proxy) serveStream(conn *clientConn, route *Route) {
-	if !route.acceptsConn(conn.client.Addr()) {
+	if route.IsRelay {
+		p.call(conn, route.Hostname, route.Port)
+		return
+	}
+	if err := p.checkConn(route, conn); err != nil {
 		return
 	}
 	began := time.Now()
@@ -25,16 +27,23 @@ func (p *Proxy) serveStream(conn *clientConn, route *Route) {
 		Client: conn.client,
 		Server: addrPort(conn.LocalAddr()),
 	})
-	if route.RelayTo == nil { // else the far end counts it
-		route.meter.count(began, failedIf(err != nil))
-	}
+	route.meter.count(began, failedIf(err != nil))
 	if err != nil {
 		p.sparingLog.Warn("could not serve a connection", "route", route.name, "client", conn.client, "err", err)
 		return
 	}
 	defer release()
+	p.carry(conn, app, route, began)
+}
+
+// carry joins a client to its app, until both have ended.
+func (p *Proxy) carry(conn *clientConn, app net.Conn, route *Route, began time.Time) {
 	defer context.AfterFunc(conn.ctx, func() { app.Close() })()
-	received, sent := splice(conn, app)
+	client := net.Conn(conn)
+	if conn.caller != "" && conn.unread == nil { // between two bare sockets the kernel does the copying
+		client = conn.Conn
+	}
+	received, sent := hop.Splice(client, app)
 	if route.AccessLog {
 		p.cfg.Log.Info("connection", "client", conn.client.Addr(), "route", route.name, "received", received, "bytes", sent,
 			"duration", time.Since(began))
@@ -43,10 +52,6 @@ func (p *Proxy) serveStream(conn *clientConn, route *Route) {
 
 // open can always try again, since none of the client's bytes has been sent.
 func (p *Proxy) open(ctx context.Context, route *Route, h hop.Header) (app net.Conn, release func(), err error) {
-	if route.RelayTo != nil {
-		app, err = p.cfg.Network.Relay(ctx, route.RelayTo, hop.Header{Kind: hop.KindRelay, Port: route.Port, Client: h.Client})
-		return app, func() { app.Close() }, err
-	}
 	if len(route.Nodes) == 0 {
 		return p.openInstance(ctx, route.key(), h)
 	}
@@ -80,32 +85,4 @@ func (p *Proxy) openInstance(ctx context.Context, k key, h hop.Header) (app net.
 		return err != nil, err
 	})
 	return app, release, err
-}
-
-// splice copies both ways until both have ended. One side's end of input is
-// passed on, and an error ends both.
-func splice(a, b net.Conn) (fromA, fromB int64) {
-	pass := func(to, from net.Conn) int64 {
-		n, err := io.Copy(to, from)
-		if err == nil {
-			err = closeWrite(to)
-		}
-		if err != nil {
-			a.Close()
-			b.Close()
-		}
-		return n
-	}
-	var copying sync.WaitGroup
-	copying.Go(func() { fromA = pass(b, a) })
-	fromB = pass(a, b)
-	copying.Wait()
-	return fromA, fromB
-}
-
-func closeWrite(conn net.Conn) error {
-	if half, ok := conn.(interface{ CloseWrite() error }); ok {
-		return half.CloseWrite()
-	}
-	return conn.Close()
 }

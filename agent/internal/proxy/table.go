@@ -37,10 +37,22 @@ func (p *Proxy) Set(owner string, routes []Route) {
 			p.cfg.Network.Offer(route.name, stateOf(p.table[route.key()]))
 		}
 	}
+	p.callees += countCallees(added) - countCallees(p.owners[owner])
+	p.cfg.Network.TakeCalls(p.callees > 0)
 	p.owners[owner] = added
 	if len(added) == 0 {
 		delete(p.owners, owner)
 	}
+}
+
+// countCallees counts the routes that other nodes may call.
+func countCallees(routes []*Route) (n int) {
+	for _, r := range routes {
+		if !r.Public && !r.IsRelay {
+			n++
+		}
+	}
+	return n
 }
 
 func (p *Proxy) rebuildSite(k key) {
@@ -53,12 +65,12 @@ func (p *Proxy) rebuildSite(k key) {
 }
 
 // needs names the ports and the other nodes that a route uses.
-func (p *Proxy) needs(route *Route, port func(int), node func(string)) {
-	if !route.ForEdges && !route.InsideOnly {
-		port(route.Port)
+func (p *Proxy) needs(route *Route, port func(portID), node func(string)) {
+	if !route.ForEdges && !route.ForCalls && !route.InsideOnly {
+		port(portOf(route.Route))
 	}
-	if route.Public && (route.Port == spec.HTTPSPort || route.Mode == spec.ModeL7) {
-		port(httpPort)
+	if route.Public && route.Mode != spec.ModeUDP && (route.Port == spec.HTTPSPort || route.Mode == spec.ModeL7) {
+		port(portID{number: httpPort})
 	}
 	for _, name := range route.Nodes {
 		if name != p.cfg.Network.Self() {
@@ -110,7 +122,7 @@ func (p *Proxy) find(k key) *Route {
 // best returns the route that wins among some with one key, or nil.
 func best(routes []*Route) (found *Route) {
 	for _, route := range routes {
-		if found == nil || route.Public && !found.Public || found.RelayTo != nil {
+		if found == nil || route.Public && !found.Public || found.IsRelay {
 			found = route
 		}
 	}
@@ -145,12 +157,12 @@ func (p *Proxy) visible(port int, hostname string, c *clientConn) *Route {
 
 func (p *Proxy) admits(route *Route, c *clientConn) bool {
 	switch {
+	case c.isCall:
+		return !route.IsRelay
 	case route.Public || c.inside:
 		return true
 	case route.InsideOnly:
 		return false
-	case c.relayed:
-		return route.RelayTo == nil
 	}
 	return p.isInternal(c.client.Addr())
 }

@@ -11,7 +11,7 @@ import (
 // X-Forwarded-For which is no trusted proxy's. Those before it are whatever that client chose to say.
 func (p *Proxy) clientBehind(conn *clientConn, r *http.Request) netip.Addr {
 	client := conn.client.Addr()
-	if conn.relayed || conn.inside || !isIn(p.cfg.TrustedProxies, client) {
+	if conn.isCall || conn.inside || !isIn(p.cfg.TrustedProxies, client) {
 		return client
 	}
 	stated := strings.Split(strings.Join(r.Header["X-Forwarded-For"], ","), ",")

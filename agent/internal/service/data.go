@@ -167,13 +167,17 @@ func (m *Manager) hook(ctx context.Context, def *spec.Service, text string) erro
 		})
 		cancel()
 	}
-	rt, id, err := m.running(ctx, subjects.ComponentRequest{Service: def.Name, Component: component})
+	c, inst, err := m.running(ctx, subjects.ComponentRequest{Service: def.Name, Component: component})
 	if err != nil {
 		return fmt.Errorf("run %s: %w", args[0], err)
 	}
+	rt, err := m.runtimeOf(c.IsProcess())
+	if err != nil {
+		return err
+	}
 	var last string
 	stderr := &runtime.LineWriter{Emit: func(line []byte) error { last = string(line); return nil }}
-	code, err := rt.Exec(ctx, id, runtime.Command{Args: args, Stderr: stderr})
+	code, err := rt.Exec(ctx, inst.ID, runtime.Command{Args: args, Stderr: stderr})
 	if err != nil {
 		return err
 	}

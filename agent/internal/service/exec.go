@@ -23,7 +23,11 @@ func (m *Manager) Exec(ctx context.Context, req subjects.ExecRequest) (none subj
 	if len(req.Args) == 0 {
 		return none, subjects.Errorf(subjects.CodeInvalid, "there is no command to run")
 	}
-	rt, id, err := m.running(ctx, req.ComponentRequest)
+	c, inst, err := m.running(ctx, req.ComponentRequest)
+	if err != nil {
+		return none, err
+	}
+	rt, err := m.runtimeOf(c.IsProcess())
 	if err != nil {
 		return none, err
 	}
@@ -31,7 +35,7 @@ func (m *Manager) Exec(ctx context.Context, req subjects.ExecRequest) (none subj
 		return none, errUncommitted
 	}
 	return none, bus.AcceptStream(ctx, m.cfg.Owner.Node, req.StreamRequest, func(ctx context.Context, s *bus.Stream) (int, error) {
-		return rt.Exec(ctx, id, commandOn(ctx, s, req))
+		return rt.Exec(ctx, inst.ID, commandOn(ctx, s, req))
 	})
 }
 
@@ -73,18 +77,18 @@ func chooseComponent(def *spec.Service, name string) (*spec.Component, error) {
 		def.Name, strings.Join(names, ", "), names[0])
 }
 
-// running returns the instance of a component. It waits for one that is about to start.
-func (m *Manager) running(ctx context.Context, req subjects.ComponentRequest) (runtime.Runtime, string, error) {
+// running returns a component and its instance. It waits for one that is about to start.
+func (m *Manager) running(ctx context.Context, req subjects.ComponentRequest) (_ *spec.Component, none subjects.Instance, _ error) {
 	w, err := m.Get(ctx, subjects.ServiceRequest{Service: req.Service})
 	if err != nil {
-		return nil, "", err
+		return nil, none, err
 	}
 	c, err := chooseComponent(w.Definition, req.Component)
 	if err != nil {
-		return nil, "", err
+		return nil, none, err
 	}
 	if c.IsJob() {
-		return nil, "", subjects.Errorf(subjects.CodeRefused, "%s/%s is a job, and does not keep running; use mcp run", req.Service, c.Name)
+		return nil, none, subjects.Errorf(subjects.CodeRefused, "%s/%s is a job, and does not keep running; use mcp run", req.Service, c.Name)
 	}
 	u := m.unit(req.Service)
 	starting, cancel := context.WithTimeout(ctx, startWait)
@@ -94,9 +98,8 @@ func (m *Manager) running(ctx context.Context, req subjects.ComponentRequest) (r
 	})
 	for _, i := range u.instances() {
 		if i.Component == c.Name && i.Started != nil {
-			rt, err := m.runtimeOf(c.IsProcess())
-			return rt, i.ID, err
+			return c, i, nil
 		}
 	}
-	return nil, "", subjects.Errorf(subjects.CodeRefused, "%s/%s is not running; see mcp status %[1]s", req.Service, c.Name)
+	return nil, none, subjects.Errorf(subjects.CodeRefused, "%s/%s is not running; see mcp status %[1]s", req.Service, c.Name)
 }

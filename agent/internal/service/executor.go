@@ -174,8 +174,11 @@ func (e *executor) emitEvents() {
 func (u *unit) proxyRoutes(targets []plan.Target, runs map[*plan.Instance]*run) []proxy.Route {
 	var routes []proxy.Route
 	for _, t := range targets {
+		if t.ForLAN && u.cfg.IsEdge {
+			continue
+		}
 		route := proxy.Route{
-			Route: t.Route, ForEdges: t.ForEdges, AwaitInstance: t.AwaitInstance,
+			Route: t.Route, ForEdges: t.ForEdges, ForCalls: t.ForCalls, AwaitInstance: t.AwaitInstance,
 			Protocol: t.Definition.Protocol, ProxyProtocol: t.Definition.ProxyProtocol, Secret: u.secrets.ValueFor(t.Route),
 		}
 		if t.Instance != nil {

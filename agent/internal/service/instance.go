@@ -130,6 +130,11 @@ func (e *executor) beforeStart(ctx context.Context, id string, c *plan.Component
 	if c.HasData() {
 		e.noteData(ctx, c.Workload)
 	}
+	if c.HasOwnAddress() {
+		if err := e.cfg.Calls.Join(ctx, e.cfg.Names, e.name); err != nil { // it may call nobody
+			e.cfg.Calls.Changed() // which tries again, and reports
+		}
+	}
 	if e.cfg.BeforeStart != nil && c.HasOwnAddress() {
 		if err := e.cfg.Engine.Init(ctx, id); err != nil {
 			return err
@@ -231,10 +236,12 @@ func (e *executor) remove(ctx context.Context, inst *plan.Instance) error {
 }
 
 func (e *executor) release(ctx context.Context) error {
-	for _, rt := range e.node.runtimes {
-		if err := rt.Release(ctx, e.name); err != nil {
-			return err
+	return e.cfg.Calls.Release(e.name, func() error {
+		for _, rt := range e.node.runtimes {
+			if err := rt.Release(ctx, e.name); err != nil {
+				return err
+			}
 		}
-	}
-	return e.cfg.Names.Forget(e.name)
+		return e.cfg.Names.Forget(e.name)
+	})
 }

@@ -11,13 +11,16 @@ import (
 	"fmt"
 	"log/slog"
 	"maps"
+	"path/filepath"
 	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
 
+	"github.com/metacircular/mcp/agent/internal/calls"
 	"github.com/metacircular/mcp/agent/internal/certs"
 	"github.com/metacircular/mcp/agent/internal/disk"
+	"github.com/metacircular/mcp/agent/internal/forward"
 	"github.com/metacircular/mcp/agent/internal/images"
 	"github.com/metacircular/mcp/agent/internal/names"
 	"github.com/metacircular/mcp/agent/internal/plan"
@@ -55,11 +58,14 @@ type Config struct {
 	// BeforeStart, if set, is called between making a container's network and running its program.
 	BeforeStart func(context.Context)
 	Names       *names.Book
-	Processes   runtime.Runtime
-	AllowExec   bool
-	Proxy       *proxy.Proxy
-	Certs       *certs.Store
-	Emit        func(subjects.Event)
+	Calls       *calls.Helper
+	// IsEdge says that the node serves public hostnames to everyone, and so needs no routes for its LAN.
+	IsEdge    bool
+	Processes runtime.Runtime
+	AllowExec bool
+	Proxy     *proxy.Proxy
+	Certs     *certs.Store
+	Emit      func(subjects.Event)
 	// Changed is called when List would give something new.
 	Changed func()
 	Log     *slog.Logger
@@ -71,6 +77,7 @@ type Manager struct {
 	runtimes     []runtime.Runtime
 	ports        ports.Pool
 	coreStarting atomic.Bool
+	dialers      *forward.Dialers
 	trying       sync.Mutex // held while a repository is tried
 
 	ctx   context.Context
@@ -88,6 +95,7 @@ func Load(cfg Config) (*Manager, error) {
 	if cfg.Engine != nil {
 		m.runtimes = append(m.runtimes, cfg.Engine)
 	}
+	m.dialers = &forward.Dialers{Dir: filepath.Join(cfg.Dir, "..", "forward"), Engine: cfg.Engine}
 	m.ctx, m.stop = context.WithCancel(context.Background())
 	records, err := disk.ReadAll(cfg.Dir, func(name string, r plan.Record) error {
 		if name != r.Entry.Service {

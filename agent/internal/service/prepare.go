@@ -14,11 +14,11 @@ import (
 // prepare does all that can fail without touching what runs. Hints are the warnings that may explain a failure to start.
 func (e *executor) prepare(ctx context.Context) (warnings, hints []string, err error) {
 	entry := e.planner.Record().Entry
-	var listeners []int
-	for _, route := range entry.Definition.Routes() {
-		listeners = append(listeners, route.Port)
+	var routes []subjects.Route
+	for _, r := range entry.Definition.Routes() {
+		routes = append(routes, entry.NodeRoute(r))
 	}
-	unreserve, err := e.cfg.Proxy.Reserve(listeners)
+	unreserve, err := e.cfg.Proxy.Reserve(routes...)
 	e.unreserve = sync.OnceFunc(unreserve)
 	if e.planner.UsesData() {
 		e.noteData(ctx, &entry.Workload)
@@ -55,7 +55,11 @@ func (e *executor) prepare(ctx context.Context) (warnings, hints []string, err e
 		}
 		warnings, hints = slices.Concat(warnings, unmapped(c, image), kept), append(hints, more...)
 	}
-	return warnings, hints, e.cfg.Certs.Ensure(ctx, entry.CertificateNames())
+	var forLAN sync.WaitGroup // no deploy fails for these
+	defer forLAN.Wait()
+	forLAN.Go(func() { e.cfg.Certs.Try(ctx, entry.LANCertificateNames()) })
+	err = e.cfg.Certs.Ensure(ctx, entry.CertificateNames())
+	return append(warnings, e.cfg.Certs.Shortfalls(entry.CertificateNames())...), hints, err
 }
 
 // prepareSignIn gets the secrets of a workload's routes, and refuses one with which nobody could sign in.

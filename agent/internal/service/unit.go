@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/metacircular/mcp/agent/internal/bundles"
+	"github.com/metacircular/mcp/agent/internal/certs"
 	"github.com/metacircular/mcp/agent/internal/data"
 	"github.com/metacircular/mcp/agent/internal/disk"
 	"github.com/metacircular/mcp/agent/internal/hostpath"
@@ -144,7 +145,10 @@ func (u *unit) take(r plan.Record) {
 			u.cfg.Engine.Adopt(id, marks)
 		}
 	}
-	u.cfg.Certs.Want(u.owner(), r.CertificateNames(), false)
+	u.cfg.Certs.Want(u.owner(), r.CertificateNames(), certs.Internal)
+	if !u.cfg.IsEdge {
+		u.cfg.Certs.Want(u.owner()+" on the LAN", r.LANCertificateNames(), certs.LAN)
+	}
 	u.cfg.Changed()
 	u.launch()
 }

@@ -51,7 +51,7 @@ func Root() *cobra.Command {
 	group("Look at services", a.listCommand(), a.psCommand(), a.statusCommand(), a.showCommand(), a.historyCommand(),
 		a.logsCommand(), a.jobCommand())
 	group("Watch the fleet", a.uiCommand(), a.eventsCommand(), a.alertsCommand(), a.topCommand(), a.doctorCommand())
-	group("Work in a service", a.execCommand(), a.runCommand(), a.pushCommand(), a.pullCommand())
+	group("Work in a service", a.execCommand(), a.forwardCommand(), a.runCommand(), a.pushCommand(), a.pullCommand())
 	group("Look after data", a.snapshotCommand(), a.restoreCommand(), a.migrateCommand(), a.repositoryCommand())
 	group("Supply images and secrets", a.buildCommand(), a.imageCommand(), a.registryCommand(), a.secretCommand())
 	group("Write definitions", a.editCommand(), a.validateCommand(), a.importCommand())

@@ -25,6 +25,9 @@ var recordTable = table[subjects.Record]{
 	header: "NAME NODES ADDRESSES",
 	row: func(r subjects.Record) []any {
 		answer := cmp.Or(joined(r.IPs), "(its node has no address)")
+		if r.NameOnly {
+			answer = "(only for services)"
+		}
 		if !r.Ready {
 			answer = "(not ready)"
 		}

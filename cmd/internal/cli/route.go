@@ -54,6 +54,7 @@ func rulesOf(r subjects.Route) (rules []string) {
 		}
 		add(len(values) > 0, key+"="+strings.Join(values, ","))
 	}
+	addList("from", r.From)
 	addList("allow", r.Allow)
 	add(r.RateLimit != "", "rate_limit="+r.RateLimit)
 	add(r.Maintenance != nil, "maintenance")

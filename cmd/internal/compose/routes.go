@@ -30,7 +30,7 @@ func (c *converter) convertRoutes() {
 	var replaced []endpoint
 	for _, s := range c.services {
 		for i, r := range s.overrides.Routes {
-			if r.ContainerPort == 0 && r.Mode == spec.ModeTCP {
+			if r.ContainerPort == 0 && spec.TakesPort(r.Mode) {
 				r.ContainerPort = r.Port
 			}
 			if found := c.webEndpoints(s); r.ContainerPort == 0 && len(found) > 1 {

@@ -66,6 +66,7 @@ type Master struct {
 		EABMACKey string        `toml:"eab_mac_key"`
 		CACert    string        `toml:"ca_cert"`
 		Retry     spec.Duration `toml:"retry"`
+		DNS       PublicDNS     `toml:"dns"`
 	} `toml:"acme"`
 	Snapshots struct {
 		Dir    string `toml:"dir"`
@@ -132,6 +133,7 @@ func LoadMaster(path string) (*Master, []tomlfile.Problem, error) {
 	c.completeCluster(f)
 	c.completeNames(f)
 	c.completeCertificates(f)
+	c.ACME.DNS.complete(f)
 	c.backends = f.cidrs("edge.backend_cidrs", c.Edge.BackendCIDRs)
 	if len(c.backends) == 0 {
 		c.backends = f.cidrs("", privateCIDRs)
@@ -240,7 +242,7 @@ func (c *Master) completeCertificates(f *file) {
 	if _, err := base64.RawURLEncoding.DecodeString(a.EABMACKey); err != nil || (a.EABKeyID == "") != (a.EABMACKey == "") {
 		f.Add("acme.eab_mac_key", "must be base64, and goes with eab_key_id")
 	}
-	if a.Directory == "" && a.Email+a.EABKeyID != "" {
+	if a.Directory == "" && (a.Email+a.EABKeyID != "" || a.DNS.Provider != "" && !a.DNS.Records) {
 		f.Add("acme.directory", "is required: the URL of the CA's ACME directory")
 	}
 	if lifetime := time.Duration(c.CA.Lifetime); lifetime < 10*time.Second || lifetime > 825*24*time.Hour {
@@ -309,6 +311,7 @@ func (c *Master) Config() master.Config {
 			CAFile:    c.ACME.CACert,
 			Retry:     time.Duration(c.ACME.Retry),
 		},
+		PublicDNS:       c.ACME.DNS.config(),
 		HealDelay:       time.Duration(c.Healing.Delay),
 		StartDelay:      time.Duration(c.Healing.StartDelay),
 		Member:          c.Cluster.Member,

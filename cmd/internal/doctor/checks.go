@@ -182,13 +182,13 @@ func checkCertificates(f *facts, r *report) string {
 			fix = "supply a new one with mcp cert add " + c.Name
 		case c.Kind == "user":
 			fix = "mcp user remove " + c.Name + ", and add the user again"
-		case c.Kind == "public":
+		case c.Kind == "public" || c.Source == subjects.SourceACME:
 			fix = "remove the cause, and run: mcp cert retry " + c.Name
 		}
 		switch name := strings.TrimSuffix(c.Name+" on "+c.Node, " on "); {
 		case c.Expires != nil && time.Now().After(*c.Expires):
 			r.add(failed, fix, "that of %s has expired", name)
-		case c.Problem != "":
+		case c.Problem != "" && !c.Pending:
 			r.add(warning, fix, "%s: %s", name, c.Problem)
 		case c.Expires != nil && c.Renews == nil && time.Until(*c.Expires) < soon:
 			r.add(warning, fix, "that of %s expires on %s", name, c.Expires.Format(time.DateOnly))

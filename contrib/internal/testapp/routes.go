@@ -54,6 +54,7 @@ func routes() *http.ServeMux {
 		return "", os.WriteFile(r.FormValue("path"), []byte(r.FormValue("text")), 0o644)
 	})
 	text("/fetch", fetch)
+	text("/datagram", askByDatagram)
 	text("/say", func(r *http.Request) (any, error) { return fmt.Println(r.FormValue("text")) })
 	text("/hoard", func(*http.Request) (any, error) { return len(bytes.Repeat([]byte{1}, 512<<20)), nil })
 	text("/sick", func(*http.Request) (any, error) { return sick.Swap(true), nil })
@@ -104,4 +105,20 @@ func fetch(r *http.Request) (any, error) {
 	defer res.Body.Close()
 	body, err := io.ReadAll(res.Body)
 	return string(body), err
+}
+
+// askByDatagram sends the word echo to a HOST:PORT, and returns the reply.
+func askByDatagram(r *http.Request) (any, error) {
+	conn, err := net.Dial("udp", r.FormValue("to"))
+	if err != nil {
+		return nil, err
+	}
+	defer conn.Close()
+	_ = conn.SetDeadline(time.Now().Add(5 * time.Second))
+	if _, err := io.WriteString(conn, "echo"); err != nil {
+		return nil, err
+	}
+	reply := make([]byte, 64)
+	n, err := conn.Read(reply)
+	return string(reply[:n]), err
 }

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"crypto/sha256"
-	"crypto/x509"
 	"errors"
 	"fmt"
 	"sync"
@@ -15,6 +14,7 @@ import (
 
 	"github.com/metacircular/mcp/bus"
 	"github.com/metacircular/mcp/master/internal/fleet"
+	"github.com/metacircular/mcp/master/internal/records"
 	"github.com/metacircular/mcp/master/internal/state"
 	"github.com/metacircular/mcp/subjects"
 )
@@ -32,17 +32,28 @@ type ACME struct {
 
 const sealAccount = "acme account"
 
-func (is *Issuer) obtain(ctx context.Context, csr *x509.CertificateRequest, challenge string) (chain string, err error) {
+func (is *Issuer) obtain(ctx context.Context, r request, challenge string) (chain string, err error) {
+	solvers := map[string]acmez.Solver{challenge: solver{is}}
+	if challenge == acme.ChallengeTypeDNS01 {
+		solvers[challenge] = is.Records
+		if err := is.Records.CheckCredential(); err != nil {
+			return "", err
+		}
+	}
 	account, err := is.account(ctx)
 	if err != nil {
 		return "", err
 	}
-	params, err := acmez.OrderParametersFromCSR(account, csr)
+	params, err := acmez.OrderParametersFromCSR(account, r.csr)
 	if err != nil {
 		return "", err
 	}
-	client := acmez.Client{Client: &is.client, ChallengeSolvers: map[string]acmez.Solver{challenge: solver{is}}}
+	params.Replaces = r.replaces
+	client := acmez.Client{Client: &is.client, ChallengeSolvers: solvers}
 	chains, err := client.ObtainCertificate(ctx, params)
+	if refusal, ok := errors.AsType[records.Refusal](err); ok {
+		return "", refusal
+	}
 	if problem, _ := errors.AsType[acme.Problem](err); problem.Type == acme.ProblemTypeAccountDoesNotExist {
 		return "", errors.Join(err, is.State.Accounts.Update(is.accountKey(), func(a *state.Account) error { a.URL = ""; return nil }))
 	} else if err != nil || len(chains) == 0 {

@@ -14,10 +14,12 @@ import (
 	"time"
 
 	"github.com/mholt/acmez/v3/acme"
+	"golang.org/x/time/rate"
 
 	"github.com/metacircular/mcp/bus"
 	"github.com/metacircular/mcp/master/internal/ca"
 	"github.com/metacircular/mcp/master/internal/fleet"
+	"github.com/metacircular/mcp/master/internal/records"
 	"github.com/metacircular/mcp/master/internal/state"
 	"github.com/metacircular/mcp/subjects"
 )
@@ -29,6 +31,9 @@ type Issuer struct {
 	CA     *ca.CA
 	Opener *bus.Opener
 	ACME   ACME
+	// Rules say for which names Records answers DNS challenges.
+	Rules   subjects.Fleet
+	Records *records.Keeper
 	// Own returns the master's own certificate.
 	Own func() (*tls.Certificate, error)
 
@@ -38,6 +43,7 @@ type Issuer struct {
 	client acme.Client
 
 	registering sync.Mutex
+	retries     *rate.Limiter
 	slots       chan struct{}
 	mu          sync.Mutex
 	ordering    map[string]chan struct{} // closed when a hostname's order ends
@@ -57,6 +63,7 @@ func (is *Issuer) Start() (stop func(), err error) {
 			IdleConnTimeout: time.Minute,
 			TLSClientConfig: &tls.Config{RootCAs: is.roots},
 		}}
+	is.retries = is.ACME.newRetryBudget()
 	is.slots, is.ordering = make(chan struct{}, ordersAtOnce), map[string]chan struct{}{}
 	ctx, cancel := context.WithCancel(context.Background())
 	is.ctx = ctx
@@ -73,7 +80,7 @@ func (is *Issuer) Start() (stop func(), err error) {
 
 // Sign signs for a hostname that is assigned to the calling node.
 func (is *Issuer) Sign(ctx context.Context, req subjects.CertRequest) (rep subjects.CertReply, err error) {
-	err = is.authorize(ctx, req.Hostname, false)
+	_, err = is.authorize(ctx, req.Hostname)
 	if err == nil {
 		rep.Chain, err = is.CA.SignRoute(req.Hostname, req.CSR)
 	}
@@ -90,11 +97,15 @@ func (is *Issuer) Renew(ctx context.Context, req subjects.CertRequest) (subjects
 	return subjects.CertReply{Chain: chain}, err
 }
 
-func (is *Issuer) authorize(ctx context.Context, hostname string, public bool) error {
-	if node, ok := is.State.Nodes.Get(bus.Caller(ctx)); !ok || !is.State.MayServe(node, hostname, public) {
-		return subjects.Errorf(subjects.CodeDenied, "%.300q is not assigned to node %s", hostname, bus.Caller(ctx))
+// authorize returns how the calling node serves a hostname, or an error if it does not.
+func (is *Issuer) authorize(ctx context.Context, hostname string) (how state.Serving, _ error) {
+	if node, ok := is.State.Nodes.Get(bus.Caller(ctx)); ok {
+		how = is.State.Serves(node, hostname)
 	}
-	return nil
+	if how == state.NotServed {
+		return how, subjects.Errorf(subjects.CodeDenied, "%.300q is not assigned to node %s", hostname, bus.Caller(ctx))
+	}
+	return how, nil
 }
 
 // List lists every certificate.
@@ -160,7 +171,7 @@ func (is *Issuer) review() {
 		}
 	}
 	for _, o := range is.State.Orders.All() {
-		if time.Since(o.Tried) > 7*24*time.Hour {
+		if time.Since(o.Tried) > week {
 			_ = is.State.Orders.Delete(orderKey(o.Hostname)) // tomorrow will do
 		}
 	}

@@ -1,12 +1,12 @@
 package issue
 
 import (
-	"cmp"
 	"context"
 	"crypto/sha256"
 	"crypto/x509"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 	"time"
@@ -16,41 +16,72 @@ import (
 	"github.com/metacircular/mcp/bus"
 	"github.com/metacircular/mcp/master/internal/state"
 	"github.com/metacircular/mcp/subjects"
-	"github.com/metacircular/mcp/subjects/spec"
 )
 
 const (
-	// replyWait is how long an edge's request waits for an order, well within the silence that it allows.
+	// replyWait is how long a node's request waits for an order, well within the silence that it allows.
 	replyWait    = 4 * time.Second
 	orderTimeout = 3 * time.Minute
+	// renewalTries is how many attempts name the certificate that they replace. The CA may be refusing just that.
+	renewalTries = 3
 )
 
-// retrySteps, times [acme] retry, are the waits after each failure in a row. The first is only to try
-// the other challenge. By default no hour has more than the five failures that Let's Encrypt allows a name.
-var retrySteps = []int{0, 1, 5, 15, 30, 30, 30, 60, 60, 120}
+func orderKey(hostname string) string { return "order." + strings.Replace(hostname, "*", "_", 1) }
 
-func orderKey(hostname string) string { return "order." + hostname }
+// A request is one node's, for one hostname.
+type request struct {
+	hostname, node string
+	how            state.Serving
+	csr            *x509.CertificateRequest
+	// key is a fingerprint of the CSR's, and replaces is nil for a node's first certificate.
+	key        string
+	replaces   *x509.Certificate
+	challenges []string
+}
 
-// Order returns the certificate for an edge's request, and orders it unless that must wait.
+func (is *Issuer) readRequest(ctx context.Context, req subjects.CertRequest) (r request, err error) {
+	r.hostname, r.node = req.Hostname, bus.Caller(ctx)
+	if r.how, err = is.authorize(ctx, r.hostname); err != nil {
+		return r, err
+	}
+	answersDNS := is.Rules.AnswersDNSFor(r.hostname)
+	if r.how == state.Internally && !answersDNS {
+		return r, subjects.Errorf(subjects.CodeDenied, "%s is not public, and in no zone of [acme.dns]", r.hostname)
+	}
+	if r.csr, err = bus.ParseCSR(req.CSR); err != nil {
+		return r, err
+	}
+	if !slices.Equal(r.csr.DNSNames, []string{r.hostname}) || r.csr.Subject.CommonName != "" ||
+		len(r.csr.IPAddresses)+len(r.csr.EmailAddresses)+len(r.csr.URIs) > 0 {
+		return r, errors.New("the request must name that hostname and nothing else")
+	}
+	if is.ACME.Directory == "" {
+		return r, subjects.Errorf(subjects.CodeRefused, "the master has no [acme] directory")
+	}
+	r.key = fmt.Sprintf("%x", sha256.Sum256(r.csr.RawSubjectPublicKeyInfo))
+	r.challenges = challenges(r.hostname, r.how != state.Internally, answersDNS)
+	if current, err := bus.ParseCertificate([]byte(req.Current)); err == nil && slices.Contains(current.DNSNames, r.hostname) {
+		r.replaces = current
+	}
+	return r, nil
+}
+
+// Order returns the certificate for a node's request, and orders it unless that must wait.
 // The orders for one hostname take turns, and share the wait after a failure.
 func (is *Issuer) Order(ctx context.Context, req subjects.CertRequest) (rep subjects.CertReply, err error) {
-	csr, err := bus.ParseCSR(req.CSR)
-	if err == nil && (!slices.Equal(csr.DNSNames, []string{req.Hostname}) || csr.Subject.CommonName != "" ||
-		len(csr.IPAddresses)+len(csr.EmailAddresses)+len(csr.URIs) > 0) {
-		err = errors.New("the request must name that hostname and nothing else")
-	}
-	if err := cmp.Or(is.authorize(ctx, req.Hostname, true), err); err != nil {
+	r, err := is.readRequest(ctx, req)
+	if err != nil {
 		return rep, err
-	} else if is.ACME.Directory == "" {
-		return rep, subjects.Errorf(subjects.CodeRefused, "the master has no [acme] directory")
 	}
-	if spec.IsWildcard(req.Hostname) {
-		problem := "a CA signs a wildcard only after a DNS challenge; supply one with: mcp cert add '" + req.Hostname + "'"
+	if len(r.challenges) == 0 {
+		problem := "a CA signs a wildcard only after a DNS challenge; set up [acme.dns], or supply one with: mcp cert add '" + r.hostname + "'"
 		return subjects.CertReply{Problem: problem, Retry: time.Now().Add(24 * time.Hour)}, nil
 	}
-	node, key := bus.Caller(ctx), fmt.Sprintf("%x", sha256.Sum256(csr.RawSubjectPublicKeyInfo))
+	if r.how == state.OnLAN && !is.State.IsPublic(r.hostname) { // the deploy may yet fail, and no edge would answer a challenge
+		return subjects.CertReply{Retry: time.Now().Add(replyWait)}, nil
+	}
 	for wait := time.After(replyWait); ; {
-		rep, running := is.begin(req.Hostname, node, key, csr)
+		rep, running := is.begin(r)
 		if running == nil {
 			return rep, nil
 		}
@@ -65,26 +96,32 @@ func (is *Issuer) Order(ctx context.Context, req subjects.CertRequest) (rep subj
 }
 
 // begin returns an outcome, or else the order to wait for.
-func (is *Issuer) begin(hostname, node, key string, csr *x509.CertificateRequest) (subjects.CertReply, <-chan struct{}) {
+func (is *Issuer) begin(r request) (subjects.CertReply, <-chan struct{}) {
 	is.mu.Lock()
 	defer is.mu.Unlock()
-	switch o := is.order(hostname); {
-	case o.Issued[node].Key == key:
-		return subjects.CertReply{Chain: o.Issued[node].Chain}, nil
-	case is.ordering[hostname] != nil:
-		return subjects.CertReply{}, is.ordering[hostname]
-	case time.Now().Before(o.Retry):
+	o, now := is.order(r.hostname), time.Now().UTC()
+	switch recent := inLastWeek(o.Recent, now); {
+	case o.Issued[r.node].Key == r.key:
+		return subjects.CertReply{Chain: o.Issued[r.node].Chain}, nil
+	case is.ordering[r.hostname] != nil:
+		return subjects.CertReply{}, is.ordering[r.hostname]
+	case now.Before(o.Retry):
 		return subjects.CertReply{Problem: o.Problem, Retry: o.Retry}, nil
+	case r.how == state.OnLAN && r.replaces == nil && len(recent) >= weeklyForLAN:
+		problem := "a CA gives a name only a few certificates a week, and the last is kept for an edge"
+		return subjects.CertReply{Problem: problem, Retry: recent[len(recent)-weeklyForLAN].Add(week)}, nil
+	case o.Failures > 0 && !is.retries.Allow():
+		return subjects.CertReply{Problem: o.Problem, Retry: now.Add(is.ACME.Retry)}, nil
 	}
 	done := make(chan struct{})
-	is.ordering[hostname] = done
+	is.ordering[r.hostname] = done
 	is.tasks.Go(func() {
-		if err := is.attempt(hostname, node, key, csr); err != nil {
+		if err := is.attempt(r); err != nil {
 			bus.Sleep(is.ctx, is.ACME.Retry) // the store does not hold the wait, so this does
 		}
 		is.mu.Lock()
 		defer is.mu.Unlock()
-		delete(is.ordering, hostname)
+		delete(is.ordering, r.hostname)
 		close(done)
 	})
 	return subjects.CertReply{}, done
@@ -92,8 +129,11 @@ func (is *Issuer) begin(hostname, node, key string, csr *x509.CertificateRequest
 
 // order returns a hostname's record. What happened with other settings does not count.
 func (is *Issuer) order(hostname string) state.Order {
-	settings := fmt.Sprintf("%.8x",
-		sha256.Sum256(fmt.Append(nil, is.ACME.Directory, " ", is.ACME.Email, " ", is.ACME.KeyID, " ", is.ACME.CAFile)))
+	text := fmt.Append(nil, is.ACME.Directory, " ", is.ACME.Email, " ", is.ACME.KeyID, " ", is.ACME.CAFile)
+	if dns := is.Records.Config; is.Rules.AnswersDNSFor(hostname) {
+		text = fmt.Appendln(text, dns.Provider, dns.Secret, dns.Server, dns.KeyName, dns.Algorithm)
+	}
+	settings := fmt.Sprintf("%.8x", sha256.Sum256(text))
 	if o, _ := is.State.Orders.Get(orderKey(hostname)); o.Settings == settings {
 		return o
 	}
@@ -102,39 +142,34 @@ func (is *Issuer) order(hostname string) state.Order {
 
 // attempt counts itself as failed before it starts, so that a master which keeps crashing still backs off.
 // Its error is the store's.
-func (is *Issuer) attempt(hostname, node, key string, csr *x509.CertificateRequest) error {
+func (is *Issuer) attempt(r request) error {
 	is.slots <- struct{}{}
 	defer func() { <-is.slots }()
-	o := is.order(hostname)
-	challenge, wait := acme.ChallengeTypeHTTP01, is.ACME.Retry*time.Duration(retrySteps[min(o.Failures, len(retrySteps)-1)])
-	if o.ALPN {
-		challenge = acme.ChallengeTypeTLSALPN01
-	}
+	o := is.order(r.hostname)
+	challenge, nextChallenge := turn(o, r.challenges)
 	earlier := o.Problem
-	o.Failures, o.Tried, o.Retry, o.Problem = o.Failures+1, time.Now().UTC(), time.Now().UTC().Add(wait),
-		"the master stopped during the order"
-	if err := is.State.Orders.Put(orderKey(hostname), o); err != nil {
+	o.Failures++
+	wait := is.ACME.waitAfter(o.Failures)
+	o.Tried, o.Retry, o.Problem = time.Now().UTC(), time.Now().UTC().Add(wait), "the master stopped during the order"
+	if err := is.State.Orders.Put(orderKey(r.hostname), o); err != nil {
 		return err
 	}
-	ctx, cancel := context.WithTimeout(is.ctx, orderTimeout)
+	if o.Failures > renewalTries {
+		r.replaces = nil
+	}
+	ctx, cancel := context.WithTimeout(is.ctx, orderTimeout+is.Records.Config.Wait)
 	defer cancel()
-	chain, err := is.obtain(ctx, csr, challenge)
+	chain, err := is.obtain(ctx, r, challenge)
 	problem, said := errors.AsType[acme.Problem](err)
 	switch {
 	case err == nil:
-		issued := map[string]state.Issued{node: {Key: key, Chain: chain}}
-		for other, last := range o.Issued {
-			if other != node {
-				issued[other] = last
-			}
-		}
-		o = state.Order{Hostname: hostname, Settings: o.Settings, Tried: o.Tried, ALPN: o.ALPN, Issued: issued}
+		o = afterSuccess(o, r, challenge, chain)
 	case is.ctx.Err() != nil:
 		return nil
 	case said && problem.Type == acme.ProblemTypeRateLimited:
-		o.Problem, o.Retry = reason(problem), time.Now().UTC().Add(max(wait, 30*is.ACME.Retry))
+		o.Problem, o.Retry = reason(problem), time.Now().UTC().Add(max(wait, is.ACME.rest()))
 	default:
-		o.Problem, o.Retry, o.ALPN = err.Error(), time.Now().UTC().Add(wait), !o.ALPN
+		o.Problem, o.Retry, o.Challenge = err.Error(), time.Now().UTC().Add(wait), nextChallenge
 		if said {
 			o.Problem = reason(problem)
 		}
@@ -143,7 +178,20 @@ func (is *Issuer) attempt(hostname, node, key string, csr *x509.CertificateReque
 			o.Problem += "; before that, " + first
 		}
 	}
-	return is.State.Orders.Put(orderKey(hostname), o)
+	return is.State.Orders.Put(orderKey(r.hostname), o)
+}
+
+func afterSuccess(o state.Order, r request, challenge, chain string) state.Order {
+	next := state.Order{
+		Hostname: o.Hostname, Settings: o.Settings, Tried: o.Tried, Challenge: challenge,
+		Recent: inLastWeek(o.Recent, o.Tried), Issued: map[string]state.Issued{},
+	}
+	maps.Copy(next.Issued, o.Issued)
+	next.Issued[r.node] = state.Issued{Key: r.key, Chain: chain}
+	if r.replaces == nil {
+		next.Recent = append(next.Recent, o.Tried)
+	}
+	return next
 }
 
 func reason(p acme.Problem) string {
@@ -151,30 +199,4 @@ func reason(p acme.Problem) string {
 		p.Detail += "; " + sub.Detail
 	}
 	return fmt.Sprintf("the CA says: %.600s (%s)", p.Detail, strings.TrimPrefix(p.Type, acme.ProblemTypeNamespace))
-}
-
-// Retry ends a hostname's wait, and has the edges ask again.
-func (is *Issuer) Retry(ctx context.Context, req subjects.HostnameRequest) (subjects.Result, error) {
-	hostname := spec.NormalHostname(req.Hostname)
-	if o := is.order(hostname); o.Problem == "" {
-		return subjects.Result{}, subjects.Errorf(subjects.CodeNotFound, "no order for %.300q has failed; see mcp cert list", hostname)
-	}
-	if err := is.State.Orders.Update(orderKey(hostname),
-		func(o *state.Order) error { o.Retry, o.Failures = time.Time{}, 0; return nil }); err != nil {
-		return subjects.Result{}, err
-	}
-	is.State.Emit(subjects.Event{
-		Kind:    subjects.EventCertRetried,
-		Actor:   bus.Caller(ctx),
-		Message: hostname + " is ordered again",
-		Data:    map[string]string{"name": hostname},
-	})
-	for _, edge := range is.State.Edges() {
-		is.Fleet.Resync(edge)
-	}
-	return bus.Done(ctx, subjects.Step{
-		Name:   "retry",
-		Status: subjects.StepOK,
-		Detail: "the edges order it now; see mcp cert list",
-	}), nil
 }

@@ -27,7 +27,7 @@ func (is *Issuer) SealKey(context.Context, subjects.Empty) (subjects.Recipient, 
 	return is.Opener.Recipient, nil
 }
 
-// Add stores a certificate of the operator's own, and has the edges fetch it.
+// Add stores a certificate of the operator's own, and has the nodes fetch it.
 func (is *Issuer) Add(ctx context.Context, s subjects.Supplied) (subjects.Result, error) {
 	s.Hostname = spec.NormalHostname(s.Hostname)
 	step, err := is.check(&s)
@@ -67,9 +67,9 @@ func (is *Issuer) Remove(ctx context.Context, req subjects.HostnameRequest) (sub
 	return bus.Done(ctx, subjects.Step{Name: "remove", Status: subjects.StepOK}), nil
 }
 
-// Fetch gives an edge the supplied certificate for one of its names.
+// Fetch gives a node the supplied certificate for one of its names.
 func (is *Issuer) Fetch(ctx context.Context, req subjects.FetchRequest) (none subjects.Supplied, err error) {
-	if err := is.authorize(ctx, req.Hostname, true); err != nil {
+	if _, err := is.authorize(ctx, req.Hostname); err != nil {
 		return none, err
 	}
 	for _, name := range subjects.SuppliedFor(req.Hostname) {

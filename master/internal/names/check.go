@@ -45,6 +45,7 @@ func (z *Zone) Check(ctx context.Context, req subjects.PageRequest) (subjects.Pa
 
 // Warnings starts to look up a deploy's public hostnames, and returns a function that waits for what is wrong.
 func (z *Zone) Warnings(ctx context.Context, routes []subjects.Route) func() []string {
+	routes = slices.DeleteFunc(slices.Clone(routes), func(r subjects.Route) bool { return z.cfg.MakesRecords(r.Hostname) })
 	if !z.cfg.Check || len(routes) == 0 {
 		return func() []string { return nil }
 	}
@@ -87,9 +88,7 @@ func (z *Zone) lookUpAll(ctx context.Context, routes []subjects.Route) []subject
 	group.SetLimit(32)
 	for i, r := range routes {
 		group.Go(func() error {
-			lookups[i] = z.lookUp(ctx, r, slices.DeleteFunc(slices.Clone(edges), func(e edge) bool {
-				return r.On != "" && e.name != r.On
-			}))
+			lookups[i] = z.lookUp(ctx, r, edgesFor(r, edges))
 			return nil
 		})
 	}
@@ -152,17 +151,43 @@ func (z *Zone) lookUp(ctx context.Context, r subjects.Route, edges []edge) subje
 	return l
 }
 
-// suggest leaves out private IPs if there is any other.
-func suggest(hostname string, edges []edge) (records []string) {
-	var ips []netip.Addr
+// PublicAddresses returns where each public hostname should lead. It has no IPs while those of one of its edges are not known.
+func (z *Zone) PublicAddresses(ctx context.Context) map[string][]netip.Addr {
+	z.edges() // has their hostnames looked up
+	z.hosts.await(ctx)
+	all, wanted := z.edges(), map[string][]netip.Addr{}
+	for _, r := range z.state.EdgeRoutes.All() {
+		if r.Tombstone || r.Internal || r.Hostname == "" {
+			continue
+		}
+		edges := edgesFor(r.Route, all)
+		wanted[r.Hostname] = nil
+		if !slices.ContainsFunc(edges, func(e edge) bool { return len(e.ips) == 0 }) {
+			wanted[r.Hostname] = publicIPs(edges)
+		}
+	}
+	return wanted
+}
+
+func edgesFor(r subjects.Route, all []edge) []edge {
+	return slices.DeleteFunc(slices.Clone(all), func(e edge) bool { return r.On != "" && e.name != r.On })
+}
+
+// publicIPs leaves out private IPs if there is any other.
+func publicIPs(edges []edge) (ips []netip.Addr) {
 	for _, e := range edges {
 		ips = append(ips, e.ips...)
 	}
-	if public := slices.DeleteFunc(slices.Clone(ips),
-		func(ip netip.Addr) bool { return ip.IsPrivate() || ip.IsLoopback() }); len(public) > 0 {
-		ips = public
+	slices.SortFunc(ips, netip.Addr.Compare)
+	ips = slices.Compact(ips)
+	if public := slices.DeleteFunc(slices.Clone(ips), func(ip netip.Addr) bool { return ip.IsPrivate() || ip.IsLoopback() }); len(public) > 0 {
+		return public
 	}
-	for _, ip := range ips {
+	return ips
+}
+
+func suggest(hostname string, edges []edge) (records []string) {
+	for _, ip := range publicIPs(edges) {
 		records = insert(records, fmt.Sprintf("%s. 300 IN %s %s", hostname, kindOf(ip), ip))
 	}
 	return records

@@ -133,7 +133,7 @@ func (c *copies) versionOf(now *snapshot) version {
 	if now != c.last {
 		v, whole := version{digests: make(map[string]uint64, len(now.records))}, uint64(0)
 		for name, r := range now.records {
-			sum := sha256.Sum256(fmt.Appendln(nil, r.Name, r.Service, r.Nodes, r.IPs, r.Ports))
+			sum := sha256.Sum256(fmt.Appendln(nil, r.Name, r.Service, r.Nodes, r.IPs, r.Ports, r.TCPPorts, r.UDPPorts, r.From, r.Standby, r.NameOnly))
 			v.digests[name] = binary.BigEndian.Uint64(sum[:])
 			whole += v.digests[name]
 		}

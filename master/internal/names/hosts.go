@@ -32,7 +32,8 @@ type host struct {
 	first chan struct{} // closed after the first lookup
 }
 
-func resolverOf(servers []string) *net.Resolver {
+// ResolverOf returns a resolver that asks some servers in turn, or with none the machine's own.
+func ResolverOf(servers []string) *net.Resolver {
 	if len(servers) == 0 {
 		return net.DefaultResolver
 	}

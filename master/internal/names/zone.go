@@ -41,7 +41,9 @@ type Config struct {
 	Resolvers []string
 	// Check has each deploy look its public hostnames up.
 	Check bool
-	MCNS  MCNS
+	// MakesRecords reports whether a hostname needs no such look, since mcp makes its records.
+	MakesRecords func(hostname string) bool
+	MCNS         MCNS
 }
 
 // A Zone is the names of one cluster.
@@ -71,7 +73,7 @@ type snapshot struct {
 // Start serves the zone until stop.
 func Start(cfg Config, st *state.State, f *fleet.Fleet, log *slog.Logger) (z *Zone, stop func(), err error) {
 	z = &Zone{cfg: cfg, state: st, fleet: f, log: log, reported: make(chan struct{}), wake: make(chan struct{}, 1)}
-	z.hosts = &hosts{resolver: resolverOf(cfg.Resolvers), changed: z.poke, known: map[string]*host{}}
+	z.hosts = &hosts{resolver: ResolverOf(cfg.Resolvers), changed: z.poke, known: map[string]*host{}}
 	z.current.Store(new(snapshot))
 	if z.mcns, err = newMirror(cfg, st, log); err != nil {
 		return nil, nil, err
@@ -185,9 +187,10 @@ func (z *Zone) deriveLocked() *snapshot {
 }
 
 func same(a, b subjects.Record) bool {
-	return a.Name == b.Name && a.Service == b.Service && a.Ready == b.Ready &&
+	return a.Name == b.Name && a.Service == b.Service && a.Ready == b.Ready && a.NameOnly == b.NameOnly &&
 		slices.Equal(a.Nodes, b.Nodes) && slices.Equal(a.IPs, b.IPs) && slices.Equal(a.Ports, b.Ports) &&
-		slices.Equal(a.TCPPorts, b.TCPPorts)
+		slices.Equal(a.TCPPorts, b.TCPPorts) && slices.Equal(a.UDPPorts, b.UDPPorts) &&
+		slices.Equal(a.From, b.From) && slices.Equal(a.Standby, b.Standby)
 }
 
 func poke(wake chan<- struct{}) {

@@ -30,7 +30,7 @@ func (v View) admit(a application) (nodes []string, err error) {
 		if err := v.checkNames(a.Definition); err != nil {
 			return nil, err
 		}
-		if err := v.checkOwners(claimsOf(a.Definition, v.Zone), v.Name); err != nil {
+		if err := v.checkOwners(claimsOf(a.Workload), v.Name); err != nil {
 			return nil, err
 		}
 	}

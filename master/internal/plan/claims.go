@@ -21,6 +21,9 @@ func (f *Fleet) checkNames(def *spec.Service) error {
 		if spec.IsWildcard(r.Hostname) && spec.InDomain(r.Hostname, f.Zone) {
 			return refusef("%s is in the internal zone %s, which has no wildcards", r.Hostname, f.Zone)
 		}
+		if r.From != nil && !r.Public && r.Hostname != "" && !spec.InDomain(r.Hostname, f.Zone) {
+			return refusef("no service could call %s, which has from: they know only names in the internal zone %s", r.Hostname, f.Zone)
+		}
 		if !r.Public || r.Hostname == "" {
 			continue
 		}
@@ -65,7 +68,7 @@ func (f *Fleet) owners(mine claims, self string) map[string]string {
 	for _, term := range mine.rivals() {
 		for _, other := range f.claimants.Get(term) {
 			for _, t := range other.Targets() {
-				for _, claim := range mine.clashes(claimsOf(t.Definition, t.Zone)) {
+				for _, claim := range mine.clashes(claimsOf(t.Workload)) {
 					if other.Name != self {
 						owners[claim] = other.Name
 					}
@@ -93,6 +96,7 @@ type claims struct {
 	sites    []site
 	ports    []int
 	tcpPorts []int
+	udpPorts []int
 }
 
 // A site is a hostname, or a path of one.
@@ -115,11 +119,14 @@ func (s site) clash(other site) string {
 	return ""
 }
 
-func claimsOf(def *spec.Service, zone string) claims {
-	w := subjects.Workload{Definition: def, Zone: zone}
+func claimsOf(w subjects.Workload) claims {
 	c := claims{sites: []site{{hostname: w.Definition.Name + "." + w.Zone}}} // it has that name with any routes, or none
 	for _, r := range w.Definition.Routes() {
-		c.add(w.NodeRoute(r), false)
+		route := w.NodeRoute(r)
+		c.add(route, false)
+		if spec.TakesPort(r.Mode) && spec.InDomain(route.Hostname, w.Zone) { // services call it by that name
+			c.sites = append(c.sites, site{hostname: route.Hostname})
+		}
 	}
 	for _, r := range w.PublicRoutes(nil) {
 		c.add(r, true)
@@ -128,12 +135,35 @@ func claimsOf(def *spec.Service, zone string) claims {
 }
 
 func (c *claims) add(r subjects.Route, public bool) {
-	c.ports = append(c.ports, r.Port)
-	if r.Mode == spec.ModeTCP {
-		c.tcpPorts = append(c.tcpPorts, r.Port)
-	} else {
+	switch {
+	case r.NameOnly:
+	case r.Mode == spec.ModeUDP:
+		c.udpPorts = append(c.udpPorts, r.Port)
+	case r.Mode == spec.ModeTCP:
+		c.ports, c.tcpPorts = append(c.ports, r.Port), append(c.tcpPorts, r.Port)
+	default:
+		c.ports = append(c.ports, r.Port)
 		c.sites = append(c.sites, site{r.Hostname, r.Path, public && r.Mode == spec.ModeL7})
 	}
+}
+
+// withSharedPorts notes the internal tcp and udp routes whose port another service has.
+// That one keeps the port on its nodes, so any number can have the same, each under its own name.
+func (v View) withSharedPorts(w subjects.Workload) subjects.Workload {
+	w = w.WithSharedPorts(nil)
+	var shared []string
+	for _, r := range w.Definition.Routes() {
+		if r.Public || !spec.TakesPort(r.Mode) {
+			continue
+		}
+		route := w.NodeRoute(r)
+		var port claims
+		port.add(route, false)
+		if len(v.owners(port, v.Name)) > 0 {
+			shared = append(shared, route.Key())
+		}
+	}
+	return w.WithSharedPorts(shared)
 }
 
 // names lists what is taken whole.
@@ -153,6 +183,11 @@ func (c claims) clashes(other claims) (both []string) {
 			both = append(both, fmt.Sprintf("port %d", port))
 		}
 	}
+	for _, port := range c.udpPorts {
+		if slices.Contains(other.udpPorts, port) {
+			both = append(both, fmt.Sprintf("port %d/udp", port))
+		}
+	}
 	slices.Sort(both)
 	return slices.Compact(both)
 }
@@ -160,7 +195,7 @@ func (c claims) clashes(other claims) (both []string) {
 // claimTerms indexes a service, so that rivals finds it if it may clash.
 func claimTerms(s state.Service) (terms []string) {
 	for _, t := range s.Targets() {
-		terms = append(terms, claimsOf(t.Definition, t.Zone).terms("any ", "whole ")...)
+		terms = append(terms, claimsOf(t.Workload).terms("any ", "whole ")...)
 	}
 	return terms
 }
@@ -177,6 +212,9 @@ func (c claims) terms(forPort, forTCPPort string) []string {
 	}
 	for _, port := range c.tcpPorts {
 		terms = append(terms, forTCPPort+strconv.Itoa(port))
+	}
+	for _, port := range c.udpPorts {
+		terms = append(terms, "udp "+strconv.Itoa(port))
 	}
 	return terms
 }

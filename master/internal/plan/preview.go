@@ -25,7 +25,8 @@ func (v View) Preview(actor string, d Deploy) (subjects.Plan, error) {
 		return subjects.Plan{}, err
 	}
 
-	mine, before := claimsOf(w.Definition, v.Zone), ""
+	w = v.withSharedPorts(w)
+	mine, before := claimsOf(w), ""
 	preview := subjects.Plan{Service: v.Name, Action: subjects.ActionCreate, Claims: mine.names(), Owners: v.owners(mine, v.Name)}
 	if running := d.Present.Running; running != nil {
 		before, preview.Nodes = string(running.Definition.TOML()), running.Nodes

@@ -43,7 +43,8 @@ func (d Deploy) admit(v View) (Save, error) {
 		return Save{}, err
 	}
 	save.Record.Next.Vars = d.Vars
-	save.Tell.Steps = slices.Concat(v.sharings(w, d.Present.Running), v.openings(w, d.Present.Running))
+	save.Tell.Steps = slices.Concat(v.sharings(w, d.Present.Running), v.openings(w, d.Present.Running),
+		v.callers(save.Record.Next.Workload, d.Present.Running))
 	if d.Component != "" && w.Definition.Digest() != d.Definition.Digest() {
 		detail := fmt.Sprintf("only %s is taken from the file; the rest of it differs from what is deployed", d.Component)
 		save.Tell.Steps = append(save.Tell.Steps, subjects.Step{Name: "component", Status: subjects.StepWarning, Detail: detail})
@@ -86,7 +87,8 @@ func (r Rollback) admit(v View) (Save, error) {
 		return Save{}, err
 	}
 	save.Record.Next.Vars, save.Record.Next.SkipsOnce = r.To.Vars, r.SkipOnce
-	save.Tell.Steps = append([]subjects.Step{step}, v.openings(w, r.Present.Running)...)
+	save.Tell.Steps = slices.Concat([]subjects.Step{step}, v.openings(w, r.Present.Running),
+		v.callers(save.Record.Next.Workload, r.Present.Running))
 	return save, nil
 }
 
@@ -239,6 +241,7 @@ func (u Undeploy) admit(v View) (Save, error) {
 // rollOutAnywhere admits a workload that an operator has chosen, and makes it the record's Next.
 func (v View) rollOutAnywhere(action string, w subjects.Workload, now Present, fresh bool) (save Save, err error) {
 	var unfit []string
+	w = v.withSharedPorts(w)
 	w.Images, unfit = v.withPushed(w)
 	if w.Secrets, err = v.secretVersions(w.Definition); err != nil {
 		return Save{}, err

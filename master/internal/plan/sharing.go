@@ -39,7 +39,7 @@ func newRoutes(w subjects.Workload, running *state.Target) []subjects.Route {
 		old = running.PublicRoutes(nil)
 	}
 	return slices.DeleteFunc(w.PublicRoutes(nil), func(r subjects.Route) bool {
-		return r.Mode == spec.ModeTCP || slices.ContainsFunc(old, func(had subjects.Route) bool { return had.Key() == r.Key() })
+		return spec.TakesPort(r.Mode) || slices.ContainsFunc(old, func(had subjects.Route) bool { return had.Key() == r.Key() })
 	})
 }
 
@@ -60,7 +60,7 @@ func (v View) neighbours(r subjects.Route) []subjects.Route {
 		}
 	}
 	return slices.DeleteFunc(routes, func(other subjects.Route) bool {
-		return other.Service == v.Name || other.Mode == spec.ModeTCP || !slices.Contains(names, other.Hostname)
+		return other.Service == v.Name || spec.TakesPort(other.Mode) || !slices.Contains(names, other.Hostname)
 	})
 }
 

@@ -154,19 +154,44 @@ func (s *State) dropDebt(key, node string, when func(EdgeRoute) bool) error {
 	})
 }
 
-// MayServe reports whether a node's assignment has it end TLS for a hostname, or does so in public.
-func (s *State) MayServe(n Node, hostname string, public bool) bool {
+// A Serving is to whom a node serves a hostname, with a certificate of its own.
+type Serving int
+
+// The ways of serving. Where a node has several, the last counts.
+const (
+	NotServed Serving = iota
+	Internally
+	// OnLAN is a public hostname on its service's own node.
+	OnLAN
+	AsEdge
+)
+
+// Serves returns how a node's assignment has it serve a hostname.
+func (s *State) Serves(n Node, hostname string) (how Serving) {
 	for _, r := range s.routesNamed.Get(hostname) {
-		if r.IsFor(n) && !slices.Contains(r.Owed, n.Name) && (!public || !r.Internal) {
-			return true
+		switch {
+		case !r.IsFor(n) || slices.Contains(r.Owed, n.Name):
+		case r.Internal:
+			how = Internally
+		default:
+			return AsEdge
 		}
 	}
 	for _, e := range s.entries(n.Name) {
-		if !e.Tombstone && !public && slices.Contains(e.CertificateNames(), hostname) {
-			return true
+		switch {
+		case e.Tombstone:
+		case slices.Contains(e.LANCertificateNames(), hostname):
+			return OnLAN
+		case slices.Contains(e.CertificateNames(), hostname):
+			how = Internally
 		}
 	}
-	return false
+	return how
+}
+
+// IsPublic reports whether edges serve a hostname.
+func (s *State) IsPublic(hostname string) bool {
+	return slices.ContainsFunc(s.routesNamed.Get(hostname), func(r EdgeRoute) bool { return !r.Tombstone && !r.Internal })
 }
 
 // Edges returns the nodes that serve public routes.

@@ -1,6 +1,10 @@
 package state
 
-import "time"
+import (
+	"crypto/sha256"
+	"fmt"
+	"time"
+)
 
 // An Order is a record of the bucket certificates, by "order.<hostname>": how ACME has gone for that name.
 type Order struct {
@@ -12,9 +16,12 @@ type Order struct {
 	Failures int       `json:"failures,omitempty"`
 	Retry    time.Time `json:"retry,omitzero"`
 	Problem  string    `json:"problem,omitempty"`
-	// ALPN says that tls-alpn-01 is next, and not http-01.
-	ALPN bool `json:"alpn,omitempty"`
-	// Issued has each edge's latest, for one that missed the answer.
+	// Challenge is the kind to try next. The first release has only ALPN, which says tls-alpn-01 and not http-01.
+	Challenge string `json:"challenge,omitempty"`
+	ALPN      bool   `json:"alpn,omitempty"`
+	// Recent are the times in the last week when a node got a certificate that replaced none.
+	Recent []time.Time `json:"recent,omitempty"`
+	// Issued has each node's latest, for one that missed the answer.
 	Issued map[string]Issued `json:"issued,omitempty"`
 }
 
@@ -29,6 +36,20 @@ type Account struct {
 	SealedKey []byte `json:"sealed_key"`
 	// URL is set once it is registered.
 	URL string `json:"url,omitempty"`
+}
+
+// A DNSRecord is a record of the bucket certificates, by its Key: one that mcp has made in public DNS, or is about to.
+type DNSRecord struct {
+	Name  string `json:"name"`
+	Type  string `json:"type"`
+	Value string `json:"value"`
+}
+
+func (r DNSRecord) String() string { return r.Name + " " + r.Type + " " + r.Value }
+
+// Key is "record.<hash of it all>".
+func (r DNSRecord) Key() string {
+	return fmt.Sprintf("record.%.12x", sha256.Sum256([]byte(r.String())))
 }
 
 // A Mirrored is a record of the bucket mirrored, by name: one that mcp has written to MCNS.

@@ -87,5 +87,5 @@ func (s *State) OffsiteCopy(record Service) *subjects.OffsiteCopy {
 // Changes returns a number that grows with each change that a backup should have soon.
 func (s *State) Changes() uint64 {
 	return s.Nodes.Changes() + s.Revoked.Changes() + s.Users.Changes() + s.Services.Changes() + s.EdgeRoutes.Changes() +
-		s.Accounts.Changes() + s.Supplied.Changes() + s.Secrets.Changes() + s.Tags.Changes()
+		s.Accounts.Changes() + s.Supplied.Changes() + s.Secrets.Changes() + s.Tags.Changes() + s.DNSRecords.Changes()
 }

@@ -35,6 +35,7 @@ type State struct {
 	EdgeRoutes         *kv.Table[EdgeRoute]
 	Orders             *kv.Table[Order]
 	Accounts           *kv.Table[Account]
+	DNSRecords         *kv.Table[DNSRecord]
 	Supplied           *kv.Table[subjects.Supplied]
 	Secrets            *kv.Table[Secret]
 	Images             *kv.Table[subjects.PushedImage]
@@ -90,6 +91,7 @@ func Open(ctx context.Context, store *kv.Store, log *slog.Logger) (*State, error
 		load(ctx, store, &s.EdgeRoutes, "edge_routes", ">"),
 		load(ctx, store, &s.Orders, "certificates", "order.>"),
 		load(ctx, store, &s.Accounts, "certificates", "account.>"),
+		load(ctx, store, &s.DNSRecords, "certificates", "record.>"),
 		load(ctx, store, &s.Supplied, "certificates", "supplied.>"),
 		load(ctx, store, &s.Mirrored, "mirrored", ">"),
 		load(ctx, store, &s.Secrets, "secrets", ">"),

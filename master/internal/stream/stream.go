@@ -68,14 +68,10 @@ func (o Opener) Run(ctx context.Context, req subjects.ExecRequest) (subjects.Ope
 func (o Opener) command(
 	ctx context.Context, call subjects.Call[subjects.ExecRequest, subjects.Empty], req subjects.ExecRequest, where string,
 ) (opened subjects.Opened, err error) {
-	_, nodes, err := o.find(ctx, &req.StreamRequest)
-	if err == nil {
-		nodes, err = narrow(req.StreamRequest, nodes)
-	}
+	node, err := o.oneNode(ctx, &req.StreamRequest)
 	if err != nil {
 		return opened, err
 	}
-	node := nodes[max(slices.IndexFunc(nodes, func(n string) bool { return o.Fleet.Presence(n).Connected() }), 0)]
 	if _, err := fleet.Call(ctx, o.Fleet, call, node, req); err != nil {
 		return opened, err
 	}
@@ -93,6 +89,19 @@ func (o Opener) command(
 		Data:    map[string]string{"program": program},
 	})
 	return subjects.Opened{Nodes: []string{node}}, nil
+}
+
+// oneNode returns the service's first node that is connected.
+func (o Opener) oneNode(ctx context.Context, req *subjects.StreamRequest) (string, error) {
+	_, nodes, err := o.find(ctx, req)
+	if err != nil {
+		return "", err
+	}
+	nodes, err = narrow(*req, nodes)
+	if err != nil {
+		return "", err
+	}
+	return nodes[max(slices.IndexFunc(nodes, func(n string) bool { return o.Fleet.Presence(n).Connected() }), 0)], nil
 }
 
 // File opens a stream to a file in a volume, which an undeployed service still has.

@@ -126,10 +126,11 @@ func (e *Engine) createHelper(ctx context.Context, v runtime.Volume, adjust func
 		config.User, host.GroupAdd, host.CapAdd, host.CapDrop = c.User, c.GroupAdd, c.CapAdd, c.CapDrop
 	}
 	adjust(host)
-	name := "mcp-helper-" + strings.ToLower(rand.Text()[:8])
-	created, err := e.api.ContainerCreate(ctx, client.ContainerCreateOptions{Name: name, Config: config, HostConfig: host})
+	created, err := e.api.ContainerCreate(ctx, client.ContainerCreateOptions{Name: newHelperName(), Config: config, HostConfig: host})
 	return created.ID, plain(err)
 }
+
+func newHelperName() string { return "mcp-helper-" + strings.ToLower(rand.Text()[:8]) }
 
 // removeHelper also removes the empty volumes that its image declared. Named ones always stay.
 func (e *Engine) removeHelper(ctx context.Context, id string) error {

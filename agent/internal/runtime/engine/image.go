@@ -2,7 +2,6 @@ package engine
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"maps"
@@ -162,12 +161,7 @@ func (e *Engine) podmanCheck(ctx context.Context, id string) (*container.HealthC
 	if err != nil || !dialect.podman {
 		return nil, err
 	}
-	res, err := e.transport.get(ctx, libpodPath+"/images/"+strings.TrimPrefix(id, "sha256:")+"/json")
-	if err != nil {
-		return nil, plain(err)
-	}
-	defer res.Body.Close()
 	var image struct{ HealthCheck *container.HealthConfig }
-	err = json.NewDecoder(res.Body).Decode(&image)
-	return image.HealthCheck, err
+	err = e.askPodman(ctx, "/images/"+strings.TrimPrefix(id, "sha256:")+"/json", &image)
+	return image.HealthCheck, plain(err)
 }

@@ -31,12 +31,14 @@ type subnet struct {
 	isChoosable bool
 }
 
+func (s subnet) size() int { return 1 << (32 - s.prefix.Bits()) }
+
 // address returns the one that a host number stands for. They count down from the top, since the engines count up.
 func (s subnet) address(host int) (netip.Addr, bool) {
 	if !s.isChoosable || !s.prefix.Addr().Is4() {
 		return netip.Addr{}, false
 	}
-	size := 1 << (32 - s.prefix.Bits())
+	size := s.size()
 	if host < 1 || host > size-3 { // beside the network's, the gateway's and that for broadcasts
 		return netip.Addr{}, false
 	}
@@ -90,7 +92,7 @@ func (e *Engine) ensurePrivateNetwork(ctx context.Context, service string, podma
 	return s, err
 }
 
-func subnetOf(n network.Inspect) subnet {
+func subnetOf(n network.Network) subnet {
 	for _, config := range n.IPAM.Config {
 		if config.Subnet.Addr().Is4() {
 			return subnet{prefix: config.Subnet, gateway: cmp.Or(config.Gateway, config.Subnet.Addr().Next())}
@@ -100,23 +102,23 @@ func subnetOf(n network.Inspect) subnet {
 }
 
 // ensureNetwork is called with creating locked.
-func (e *Engine) ensureNetwork(ctx context.Context, name string, opts client.NetworkCreateOptions) (network.Inspect, error) {
-	found, err := e.api.NetworkInspect(ctx, name, client.NetworkInspectOptions{})
+func (e *Engine) ensureNetwork(ctx context.Context, name string, opts client.NetworkCreateOptions) (network.Network, error) {
+	found, err := e.inspectNetwork(ctx, name)
 	// Docker also takes a name such as "db" for the start of an id.
-	if errdefs.IsNotFound(err) || errdefs.IsInvalidArgument(err) || err == nil && found.Network.Name != name {
+	if errdefs.IsNotFound(err) || errdefs.IsInvalidArgument(err) || err == nil && found.Name != name {
 		opts.Driver = "bridge"
 		_, err = e.api.NetworkCreate(ctx, name, opts)
 		if err == nil {
-			found, err = e.api.NetworkInspect(ctx, name, client.NetworkInspectOptions{})
+			found, err = e.inspectNetwork(ctx, name)
 		}
 	}
 	if err != nil && strings.Contains(err.Error(), "address pool") {
-		return found.Network, fmt.Errorf("create network %s: %w; each service has one, "+
+		return found, fmt.Errorf("create network %s: %w; each service has one, "+
 			"so give Docker more with default-address-pools in its daemon.json", name, plain(err))
 	} else if err != nil {
-		return found.Network, fmt.Errorf("create network %s: %w", name, plain(err))
+		return found, fmt.Errorf("create network %s: %w", name, plain(err))
 	}
-	return found.Network, nil
+	return found, nil
 }
 
 // join puts a container on a shared network too.
@@ -145,12 +147,15 @@ func (e *Engine) Release(ctx context.Context, service string) error {
 	defer cancel()
 	e.networks.Lock()
 	defer e.networks.Unlock()
-	networks, err := e.api.NetworkList(ctx, client.NetworkListOptions{Filters: e.filter("")})
+	if err := e.partCallHelper(ctx, service); err != nil {
+		return err
+	}
+	networks, err := e.listNetworks(ctx)
 	if err != nil {
 		return plain(err)
 	}
 	var errs []error
-	for _, n := range networks.Items {
+	for _, n := range networks {
 		if !e.owns(n.Labels, service) && !e.owns(n.Labels, "") {
 			continue
 		}

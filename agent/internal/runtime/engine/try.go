@@ -20,14 +20,8 @@ import (
 func (e *Engine) Try(ctx context.Context) (err error) {
 	const service, program = "try", "mcp-try"
 	name := localRegistry + "/mcp-try:" + strings.ToLower(rand.Text())
-	emptyArchive := bytes.NewReader(make([]byte, 1024))
-	source := client.ImageImportSource{Source: emptyArchive, SourceName: "-"}
-	imported, err := e.api.ImageImport(ctx, source, name, client.ImageImportOptions{})
-	if err != nil {
-		return plain(err)
-	}
-	if err := readMessages(imported, nil); err != nil {
-		return fmt.Errorf("import an empty image: %w", err)
+	if err := e.importEmpty(ctx, name); err != nil {
+		return err
 	}
 	cleanup := context.WithoutCancel(ctx)
 	defer func() {
@@ -45,4 +39,18 @@ func (e *Engine) Try(ctx context.Context) (err error) {
 		err = nil
 	}
 	return errors.Join(err, e.Remove(cleanup, id))
+}
+
+// importEmpty makes an image that has no files.
+func (e *Engine) importEmpty(ctx context.Context, name string) error {
+	emptyArchive := bytes.NewReader(make([]byte, 1024))
+	source := client.ImageImportSource{Source: emptyArchive, SourceName: "-"}
+	imported, err := e.api.ImageImport(ctx, source, name, client.ImageImportOptions{})
+	if err != nil {
+		return plain(err)
+	}
+	if err := readMessages(imported, nil); err != nil {
+		return fmt.Errorf("import an empty image: %w", err)
+	}
+	return nil
 }

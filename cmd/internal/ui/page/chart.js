@@ -7,7 +7,7 @@ import { h } from "./dom.js";
 const sampleSeconds = 10, slots = 180, height = 100;
 
 const reasons = {
-  allow: "by address", auth: "not signed in", rate_limit: "over the rate", max_body: "too large", path: "for an unclear path", maintenance: "for maintenance",
+  allow: "by address", from: "as not a listed caller", auth: "not signed in", rate_limit: "over the rate", max_body: "too large", path: "for an unclear path", maintenance: "for maintenance",
 };
 
 /** @param {Sample[]} samples @returns {Element} */

@@ -1,0 +1,62 @@
+package names
+
+import (
+	"maps"
+	"net/netip"
+	"slices"
+
+	"github.com/metacircular/mcp/subjects"
+)
+
+// A View is the book at one moment, for those who must not wait for its files. It never changes.
+type View struct {
+	// Called are the names that need an address.
+	Called []subjects.Record
+	// Callers has the services that have a network on this node.
+	Callers map[string]Addresses
+
+	records map[string]subjects.Record
+	placed  map[[2]string]bool // by service and node
+	callees map[netip.Addr]callee
+}
+
+type callee struct{ name, caller string }
+
+// View returns the latest.
+func (b *Book) View() *View { return b.view.Load() }
+
+// publish is called with mu locked.
+func (b *Book) publish() {
+	v := &View{
+		Called: b.called, Callers: maps.Clone(b.callers),
+		records: maps.Clone(b.zone.Records), placed: map[[2]string]bool{}, callees: map[netip.Addr]callee{},
+	}
+	for _, r := range v.records {
+		for _, node := range slices.Concat(r.Nodes, r.Standby) {
+			v.placed[[2]string{r.Service, node}] = true
+		}
+	}
+	for service, addresses := range v.Callers {
+		for name, ip := range addresses.Of {
+			v.callees[ip] = callee{name, service}
+		}
+	}
+	b.view.Store(v)
+}
+
+// Lookup returns a name's record, which has no nodes if there is none.
+func (b *Book) Lookup(name string) subjects.Record { return b.View().records[name] }
+
+// MayRunOn reports whether a service is placed on a node.
+func (b *Book) MayRunOn(service, node string) bool { return b.View().placed[[2]string{service, node}] }
+
+// Callee returns the name that an address stands for, and the service whose network that is in.
+// Both are "" unless the client is a container in the same network. What the node sends, or passes on, comes from the first address.
+func (b *Book) Callee(address, client netip.Addr) (name, caller string) {
+	v := b.View()
+	found := v.callees[address]
+	if subnet := v.Callers[found.caller].Subnet; !subnet.Contains(client) || client == subnet.Masked().Addr().Next() {
+		return "", ""
+	}
+	return found.name, found.caller
+}
