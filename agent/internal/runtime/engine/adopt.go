@@ -62,7 +62,7 @@ func (e *Engine) managed(id string, labels map[string]string) bool {
 }
 
 func (e *Engine) namedAfter(ctx context.Context, service string) (names []string, err error) {
-	list, err := e.api.ContainerList(ctx, client.ContainerListOptions{All: true})
+	list, err := e.listContainers(ctx, client.ContainerListOptions{All: true})
 	if err != nil {
 		return nil, plain(err)
 	}

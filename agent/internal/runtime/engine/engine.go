@@ -150,7 +150,7 @@ func (e *Engine) Remove(ctx context.Context, id string) error {
 func (e *Engine) List(ctx context.Context, service string) ([]runtime.Instance, error) {
 	ctx, cancel := context.WithTimeout(ctx, queryTimeout)
 	defer cancel()
-	list, err := e.api.ContainerList(ctx, client.ContainerListOptions{All: true, Filters: e.filter(service)})
+	list, err := e.listContainers(ctx, client.ContainerListOptions{All: true, Filters: e.filter(service)})
 	if err != nil {
 		return nil, plain(err)
 	}
@@ -167,7 +167,7 @@ func (e *Engine) List(ctx context.Context, service string) ([]runtime.Instance, 
 	var pids []int
 	for _, id := range ids {
 		found, err := e.api.ContainerInspect(ctx, id, client.ContainerInspectOptions{})
-		if errdefs.IsNotFound(err) {
+		if errdefs.IsNotFound(err) || hasJustGone(err) {
 			continue
 		} else if err != nil {
 			return nil, plain(err)

@@ -145,7 +145,7 @@ func (e *Engine) removeHelper(ctx context.Context, id string) error {
 func (e *Engine) SweepHelpers(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, changeTimeout)
 	defer cancel()
-	list, err := e.api.ContainerList(ctx, client.ContainerListOptions{All: true, Filters: e.filter("").Add("label", labelHelper)})
+	list, err := e.listContainers(ctx, client.ContainerListOptions{All: true, Filters: e.filter("").Add("label", labelHelper)})
 	for _, c := range list.Items {
 		if maker := c.Labels[labelHelper]; maker != "" && maker != e.id && e.owns(c.Labels, "") {
 			err = errors.Join(err, e.removeHelper(ctx, c.ID))

@@ -168,7 +168,7 @@ func (e *Engine) Release(ctx context.Context, service string) error {
 // removeIfUnused removes a network that no container is on, running or not.
 func (e *Engine) removeIfUnused(ctx context.Context, name string) (removed bool, _ error) {
 	attached := make(client.Filters).Add("network", name)
-	users, err := e.api.ContainerList(ctx, client.ContainerListOptions{All: true, Filters: attached})
+	users, err := e.listContainers(ctx, client.ContainerListOptions{All: true, Filters: attached})
 	if err != nil || len(users.Items) > 0 {
 		return false, plain(ignoreMissing(err))
 	}

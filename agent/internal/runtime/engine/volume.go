@@ -48,7 +48,7 @@ func (e *Engine) ComposeContainerWith(ctx context.Context, source string) (strin
 	ctx, cancel := context.WithTimeout(ctx, queryTimeout)
 	defer cancel()
 	ofCompose := make(client.Filters).Add("label", "com.docker.compose.project")
-	list, err := e.api.ContainerList(ctx, client.ContainerListOptions{All: true, Filters: ofCompose})
+	list, err := e.listContainers(ctx, client.ContainerListOptions{All: true, Filters: ofCompose})
 	for _, c := range list.Items {
 		mounts := slices.ContainsFunc(c.Mounts, func(m container.MountPoint) bool { return m.Name == source || m.Source == source })
 		if mounts && c.Labels[labelCluster] == "" {
