@@ -51,7 +51,7 @@ func (w *world) check(services []*service) error {
 		slices.Sort(wanted[n.Name])
 		errs = append(errs, lab.Same("the containers on "+n.Name, has, wanted[n.Name]),
 			lab.Same("the networks on "+n.Name, strings.Count(n.engine.Must("network", "ls"), "mcp_"), len(has)),
-			lab.Same("the certificates on "+n.Name, len(n.Files("certs")), len(has)))
+			lab.Same("the certificates on "+n.Name, len(n.Files("certs")), 2*len(has))) // an internal name, and one for the LAN
 	}
 	return errors.Join(errs...)
 }
