@@ -44,3 +44,15 @@ func TestADeploySaysWhoCanCall(t *testing.T) {
 		s.wantTold("route", c.status, c.detail)
 	}
 }
+
+func TestAHeldEntryDoesNotBringBackAPortThatAnotherHasNow(t *testing.T) {
+	s := newStage(t)
+	route := spec.Route{Port: 5432, Mode: spec.ModeTCP}
+	s.addOther("a", spec.Component{Routes: []spec.Route{route}})
+	s.given(s.deploy(routed(route)))
+	running := s.view().Record.Running()
+	s.given(Adopt{Workload: running.WithSharedPorts(nil), Nodes: running.Nodes})
+	if !s.view().Record.Running().NodeRoute(route).NameOnly {
+		t.Error("both services have the port")
+	}
+}

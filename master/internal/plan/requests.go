@@ -281,6 +281,9 @@ func (v View) begin(record state.Service, next *state.Target) Save {
 func (v View) enforce(t *state.Target) (Save, error) {
 	running := v.Record.Running()
 	granted := running != nil && running.Definition.Equal(t.Definition)
+	if granted { // a held entry may have a port of its node that this store has given to another
+		t.Workload = t.WithSharedPorts(running.SharedPorts)
+	}
 	if _, err := v.admit(application{Workload: t.Workload, granted: granted}); err != nil {
 		return Save{}, err
 	}
