@@ -46,6 +46,9 @@ func (w *world) check(services []*service) error {
 	for _, n := range w.workers {
 		var has []string
 		for _, name := range n.engine.Containers("*") {
+			if strings.HasPrefix(name, "mcp-calls-") && len(wanted[n.Name]) > 0 { // they may call a service behind NAT through it
+				continue
+			}
 			has = append(has, strings.Split(name, "-")[0])
 		}
 		slices.Sort(wanted[n.Name])

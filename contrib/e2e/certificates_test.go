@@ -90,6 +90,7 @@ func TestACMESaysWhyAndBacksOff(t *testing.T) {
 	resolver.Set("notes.example.com. A " + f.edge.Machine.IP)
 	f.Must("cert", "retry", "notes.example.com")
 	awaitSerial(t, f.public, pebble.Roots, "")
+	awaitSerial(t, f.Browser(f.worker), pebble.Roots, "")
 	f.Run("cert", "retry", "notes.example.com").Fails(1, "no order for")
 }
 
