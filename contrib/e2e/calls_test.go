@@ -130,7 +130,6 @@ func (f *callingFleet) awaitCall(t *testing.T, from, to, want string) {
 	lab.Await(t, func() error { return lab.Same("the answer of "+to, f.call(from, to).Stdout, want) })
 }
 
-// Failure case 33, and what follows from it.
 func TestEachNameLeadsToItsOwnService(t *testing.T) {
 	onEachEngine(t, func(t *testing.T, engine string) {
 		f := newCallingFleet(t, engine)

@@ -9,10 +9,15 @@ import (
 	"github.com/metacircular/mcp/subjects"
 )
 
-// current returns the certificate that an order would replace, in PEM, or "" if that is not one of the same ACME server's.
+// hasFromACME reports whether the slot has a valid certificate of the ACME server that it should come from.
+func (n need) hasFromACME(state *slotState) bool {
+	return n.source == subjects.SourceACME && state.valid() && state.origin == n.origin
+}
+
+// current returns the certificate that an order would replace, in PEM, or "" if there is none.
 func (n need) current() string {
 	state := n.load()
-	if n.source != subjects.SourceACME || !state.valid() || state.origin != n.origin {
+	if !n.hasFromACME(state) {
 		return ""
 	}
 	return string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: state.cert.Leaf.Raw}))
@@ -20,7 +25,7 @@ func (n need) current() string {
 
 func (n need) wantsAdvice() bool {
 	state := n.load()
-	return n.source == subjects.SourceACME && state.valid() && state.origin == n.origin && time.Now().After(state.advice.AskAgain)
+	return n.hasFromACME(state) && time.Now().After(state.advice.AskAgain)
 }
 
 // getAdvice asks when the ACME server wants a certificate renewed, which is sooner if it is about to revoke it.

@@ -64,11 +64,11 @@ func TestSessionsAreBoundedAndExpire(t *testing.T) {
 		clients := newSessions[int]()
 		defer clients.close()
 		send := func(client int) { clients.send(client, nil, echoes(&open), func([]byte) {}) }
-		for client := range MaxSessions + 20 {
+		for client := range maxSessions + 20 {
 			send(client)
 			send(0)
 		}
-		lab.Equal(t, "the sessions", open.Load(), MaxSessions)
+		lab.Equal(t, "the sessions", open.Load(), maxSessions)
 		lab.Equal(t, "keeping the quietest", clients.table.Contains(1), false)
 		time.Sleep(sessionIdle / 2)
 		send(0)

@@ -14,8 +14,8 @@ import (
 const (
 	// maxSize is more than UDP can carry.
 	maxSize = 1<<16 - 2
-	// MaxSessions is the most that a port or a trunk has. A new one then takes the place of the quietest.
-	MaxSessions = 4096
+	// maxSessions is the most that a port or a trunk has. A new one then takes the place of the quietest.
+	maxSessions = 4096
 	// sessionIdle is how long a client is remembered that neither sends nor gets anything.
 	sessionIdle = 2 * time.Minute
 )
@@ -43,7 +43,7 @@ type session struct {
 }
 
 func newSessions[K comparable]() *sessions[K] {
-	table, _ := simplelru.NewLRU(MaxSessions, func(_ K, s *session) { s.flow.Close() }) // the size is valid
+	table, _ := simplelru.NewLRU(maxSessions, func(_ K, s *session) { s.flow.Close() }) // the size is valid
 	return &sessions[K]{table: table}
 }
 

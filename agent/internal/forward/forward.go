@@ -7,7 +7,6 @@ import (
 	"net"
 	"net/netip"
 	"os"
-	"path/filepath"
 	"slices"
 	"sync"
 	"syscall"
@@ -83,13 +82,12 @@ func (d *Dialers) take(ctx context.Context, container Run) ([]netip.Addr, []*os.
 }
 
 func (d *Dialers) fill(ctx context.Context, container Run, s *stock) error {
-	dir := filepath.Clean(d.Dir)
-	if err := os.MkdirAll(dir, 0o700); err != nil {
+	if err := os.MkdirAll(d.Dir, 0o700); err != nil {
 		return err
 	}
-	defer os.RemoveAll(dir)
-	return d.Engine.InNetworkOf(ctx, container.ID, dir, func() error {
-		helper, err := sockets.Connect(ctx, dir)
+	defer os.RemoveAll(d.Dir)
+	return d.Engine.InNetworkOf(ctx, container.ID, d.Dir, func() error {
+		helper, err := sockets.Connect(ctx, d.Dir)
 		if err != nil {
 			return err
 		}

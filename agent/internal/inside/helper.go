@@ -14,6 +14,8 @@ import (
 	"strings"
 	"syscall"
 	"time"
+
+	"github.com/metacircular/mcp/agent/internal/sockets"
 )
 
 const (
@@ -124,16 +126,15 @@ func receive(conn *net.UnixConn, take func(port int, socket *os.File) error) err
 		if err != nil {
 			return err
 		}
-		messages, err := syscall.ParseSocketControlMessage(control[:controlSize])
-		if err != nil || len(messages) == 0 { // podman printed something
-			continue
-		}
-		sockets, err := syscall.ParseUnixRights(&messages[0])
+		socket, err := sockets.Attached(control[:controlSize])
 		if err != nil {
 			return err
 		}
+		if socket == nil { // podman printed something
+			continue
+		}
 		port, _ := strconv.Atoi(string(text[:n]))
-		if err := take(port, os.NewFile(uintptr(sockets[0]), "listener")); err != nil {
+		if err := take(port, socket); err != nil {
 			return err
 		}
 	}

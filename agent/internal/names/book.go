@@ -49,7 +49,7 @@ type Book struct {
 func Load(cfg Config) (*Book, error) {
 	b := &Book{cfg: cfg, zone: zone{dir: cfg.Dir}, callers: map[string]Addresses{}}
 	_ = b.loadCallers() // writing the hosts files reports the same
-	b.publish()
+	b.publishZone()
 	if err := b.zone.load(); errors.Is(err, fs.ErrNotExist) {
 		return b, nil
 	} else if err != nil || b.zone.NodesOnly && cfg.Containers {
@@ -97,7 +97,7 @@ func (b *Book) Sync(_ context.Context, page subjects.NamesPage) (none subjects.E
 
 func (b *Book) apply(ofNodes bool) error {
 	err := b.assignAddresses()
-	b.publish()
+	b.publishZone()
 	b.cfg.Changed(maps.Values(b.zone.Records), ofNodes)
 	err = errors.Join(err, b.writeHosts("*"))
 	if err != nil {
@@ -114,7 +114,7 @@ func (b *Book) Forget(service string) error {
 	defer b.mu.Unlock()
 	if _, ok := b.callers[service]; ok {
 		delete(b.callers, service)
-		b.publish()
+		b.publishCallers()
 	}
 	return os.RemoveAll(filepath.Join(b.cfg.Dir, service))
 }

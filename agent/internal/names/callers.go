@@ -22,7 +22,7 @@ func (b *Book) SetSubnet(service string, subnet netip.Prefix) error {
 		return nil
 	}
 	err := b.setAddresses(service, Addresses{Subnet: subnet}.assign(service, b.called))
-	b.publish()
+	b.publishCallers()
 	return errors.Join(err, b.writeHosts(service))
 }
 

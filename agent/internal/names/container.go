@@ -61,7 +61,7 @@ func (b *Book) Binds(
 	}
 	if _, known := b.callers[service]; !known && !h.Gateway.IsLoopback() {
 		b.noteCaller(service)
-		b.publish()
+		b.publishCallers()
 	}
 	return append(binds, path+":/etc/hosts:ro,z"), true, b.write(service, path, h)
 }

@@ -25,23 +25,28 @@ type callee struct{ name, caller string }
 // View returns the latest.
 func (b *Book) View() *View { return b.view.Load() }
 
-// publish is called with mu locked.
-func (b *Book) publish() {
-	v := &View{
-		Called: b.called, Callers: maps.Clone(b.callers),
-		records: maps.Clone(b.zone.Records), placed: map[[2]string]bool{}, callees: map[netip.Addr]callee{},
-	}
+// publishZone follows a change to the zone. The caller has locked mu.
+func (b *Book) publishZone() {
+	v := View{Called: b.called, records: maps.Clone(b.zone.Records), placed: map[[2]string]bool{}}
 	for _, r := range v.records {
 		for _, node := range slices.Concat(r.Nodes, r.Standby) {
 			v.placed[[2]string{r.Service, node}] = true
 		}
 	}
+	b.publish(v)
+}
+
+// publishCallers follows a change to only those. The caller has locked mu.
+func (b *Book) publishCallers() { b.publish(*b.View()) }
+
+func (b *Book) publish(v View) {
+	v.Callers, v.callees = maps.Clone(b.callers), map[netip.Addr]callee{}
 	for service, addresses := range v.Callers {
 		for name, ip := range addresses.Of {
 			v.callees[ip] = callee{name, service}
 		}
 	}
-	b.view.Store(v)
+	b.view.Store(&v)
 }
 
 // Lookup returns a name's record, which has no nodes if there is none.

@@ -69,12 +69,14 @@ func (p *Proxy) prepare(r Route, old *Route) *Route {
 type key struct {
 	port       int
 	name, path string
+	// forEdges keeps the names that an edge states apart from all others.
+	forEdges bool
 }
 
 // site returns the key that all paths of a hostname share.
-func (k key) site() key { return key{port: k.port, name: k.name} }
+func (k key) site() key { return key{port: k.port, name: k.name, forEdges: k.forEdges} }
 
-func edgeKey(routeKey string) key { return key{name: "edge " + routeKey} }
+func edgeKey(routeKey string) key { return key{name: routeKey, forEdges: true} }
 
 func callKey(mode, hostname string, port int) key {
 	return key{name: mode + " " + hostname + " " + strconv.Itoa(port)}
@@ -93,5 +95,5 @@ func (r Route) key() key {
 	case r.Mode == spec.ModeTCP:
 		return key{port: r.Port}
 	}
-	return key{r.Port, r.Hostname, r.Path}
+	return key{port: r.Port, name: r.Hostname, path: r.Path}
 }

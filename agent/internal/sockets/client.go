@@ -78,7 +78,8 @@ func (c *Client) read() {
 		if err != nil {
 			return
 		}
-		a := answer{file: attachedFile(control[:controlSize])}
+		var a answer
+		a.file, _ = Attached(control[:controlSize]) // using a nil file is an error
 		if err := json.Unmarshal(text[:n], &a.reply); err != nil {
 			a.Error = err.Error()
 		}
@@ -86,16 +87,17 @@ func (c *Client) read() {
 	}
 }
 
-func attachedFile(control []byte) *os.File {
-	messages, err := syscall.ParseSocketControlMessage(control)
-	if err != nil || len(messages) == 0 {
-		return nil
+// Attached returns the socket in the control data of a message, or nil if that has none.
+func Attached(control []byte) (*os.File, error) {
+	messages, _ := syscall.ParseSocketControlMessage(control) // what cannot be read has none
+	if len(messages) == 0 {
+		return nil, nil
 	}
 	fds, err := syscall.ParseUnixRights(&messages[0])
 	if err != nil {
-		return nil
+		return nil, err
 	}
-	return os.NewFile(uintptr(fds[0]), "socket")
+	return os.NewFile(uintptr(fds[0]), "socket"), nil
 }
 
 var errGone = errors.New("the helper container has gone")

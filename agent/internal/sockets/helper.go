@@ -49,7 +49,7 @@ type Port struct {
 // Any program that can start the helper can also be it, whatever its main does.
 func init() {
 	if len(os.Args) == 1 && os.Args[0] == Program {
-		fmt.Fprintln(os.Stderr, Serve(Folder))
+		fmt.Fprintln(os.Stderr, serve(Folder))
 		os.Exit(1)
 	}
 }
@@ -65,8 +65,8 @@ type socket interface {
 	Close() error
 }
 
-// Serve is the helper's program. It returns only if it fails.
-func Serve(folder string) error {
+// serve is the helper's program. It returns only if it fails.
+func serve(folder string) error {
 	path := filepath.Join(folder, socketName)
 	if err := os.RemoveAll(path); err != nil {
 		return err

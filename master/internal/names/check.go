@@ -81,9 +81,7 @@ func byHostname(routes []subjects.Route) []subjects.Route {
 }
 
 func (z *Zone) lookUpAll(ctx context.Context, routes []subjects.Route) []subjects.Lookup {
-	z.edges() // has their hostnames looked up
-	z.hosts.await(ctx)
-	edges, lookups := z.edges(), make([]subjects.Lookup, len(routes))
+	edges, lookups := z.awaitEdges(ctx), make([]subjects.Lookup, len(routes))
 	var group errgroup.Group
 	group.SetLimit(32)
 	for i, r := range routes {
@@ -99,6 +97,13 @@ func (z *Zone) lookUpAll(ctx context.Context, routes []subjects.Route) []subject
 type edge struct {
 	name string
 	ips  []netip.Addr
+}
+
+// awaitEdges returns the edges once their hostnames have been looked up.
+func (z *Zone) awaitEdges(ctx context.Context) []edge {
+	z.edges() // starts the lookups
+	z.hosts.await(ctx)
+	return z.edges()
 }
 
 // edges takes an edge that states no public IP to be where its tunnels go.
@@ -153,9 +158,7 @@ func (z *Zone) lookUp(ctx context.Context, r subjects.Route, edges []edge) subje
 
 // PublicAddresses returns where each public hostname should lead. It has no IPs while those of one of its edges are not known.
 func (z *Zone) PublicAddresses(ctx context.Context) map[string][]netip.Addr {
-	z.edges() // has their hostnames looked up
-	z.hosts.await(ctx)
-	all, wanted := z.edges(), map[string][]netip.Addr{}
+	all, wanted := z.awaitEdges(ctx), map[string][]netip.Addr{}
 	for _, r := range z.state.EdgeRoutes.All() {
 		if r.Tombstone || r.Internal || r.Hostname == "" {
 			continue

@@ -64,8 +64,7 @@ func (e *Engine) callHelperEndpoint(ctx context.Context, s subnet) (*network.End
 	endpoint := new(network.EndpointSettings)
 	s.isChoosable = dialect.podman
 	if ip, ok := s.address(s.size() * 3 / 4); ok { // just below the addresses of names
-		endpoint.IPAMConfig = &network.EndpointIPAMConfig{IPv4Address: ip}
-		endpoint.MacAddress = append([]byte{0x02, 0x42}, ip.AsSlice()...)
+		pinAddress(endpoint, ip, dialect.podman)
 	}
 	return endpoint, nil
 }

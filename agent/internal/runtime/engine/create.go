@@ -96,10 +96,7 @@ func (e *Engine) setNetwork(ctx context.Context, s runtime.Spec, podman bool, op
 		endpoint.Aliases = aliasesOf(s)
 	}
 	if ip, ok := private.address(s.Host); ok {
-		endpoint.IPAMConfig = &network.EndpointIPAMConfig{IPv4Address: ip}
-		if podman { // else the others would send to the last holder's for a while. Docker sees to that itself.
-			endpoint.MacAddress = append([]byte{0x02, 0x42}, ip.AsSlice()...)
-		}
+		pinAddress(endpoint, ip, podman)
 	}
 	opts.HostConfig.NetworkMode = container.NetworkMode(name)
 	opts.NetworkingConfig = &network.NetworkingConfig{EndpointsConfig: map[string]*network.EndpointSettings{name: endpoint}}

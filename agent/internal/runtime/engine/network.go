@@ -92,6 +92,13 @@ func (e *Engine) ensurePrivateNetwork(ctx context.Context, service string, podma
 	return s, err
 }
 
+func pinAddress(endpoint *network.EndpointSettings, ip netip.Addr, podman bool) {
+	endpoint.IPAMConfig = &network.EndpointIPAMConfig{IPv4Address: ip}
+	if podman { // else the others would send to the last holder's for a while. Docker sees to that itself.
+		endpoint.MacAddress = append([]byte{0x02, 0x42}, ip.AsSlice()...)
+	}
+}
+
 func subnetOf(n network.Network) subnet {
 	for _, config := range n.IPAM.Config {
 		if config.Subnet.Addr().Is4() {
