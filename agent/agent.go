@@ -15,6 +15,7 @@ import (
 	"slices"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/gofrs/flock"
 	"github.com/prometheus/client_golang/prometheus"
@@ -26,6 +27,7 @@ import (
 	"github.com/metacircular/mcp/agent/internal/hop"
 	"github.com/metacircular/mcp/agent/internal/images"
 	"github.com/metacircular/mcp/agent/internal/inside"
+	"github.com/metacircular/mcp/agent/internal/logs"
 	"github.com/metacircular/mcp/agent/internal/names"
 	"github.com/metacircular/mcp/agent/internal/outbox"
 	"github.com/metacircular/mcp/agent/internal/proxy"
@@ -39,7 +41,9 @@ import (
 	"github.com/metacircular/mcp/subjects/spec"
 )
 
-// Config configures an agent. It has no defaults: every field that matters must be set.
+const defaultLogSize, defaultLogAge = 20 << 20, 30 * 24 * time.Hour
+
+// Config configures an agent. Every field that matters must be set, unless it names a default.
 type Config struct {
 	// Dir is the directory that Join made.
 	Dir string
@@ -67,6 +71,10 @@ type Config struct {
 	TunnelAddresses []string
 	// PublicIPs are those that public hostnames should lead to, if it is an edge.
 	PublicIPs []netip.Addr
+
+	// LogSize bounds the bytes that are kept of each component's removed instances, and LogAge how long. Zero is the default.
+	LogSize int64
+	LogAge  time.Duration
 
 	// Handover, if set, lets another process take over. This program must then be mcp-agent.
 	Handover *Handover
@@ -313,6 +321,7 @@ func (a *agent) load() {
 		IsEdge:      a.id.Edge,
 		Proxy:       p,
 		Certs:       a.certs,
+		LogLimits:   logs.Limits{MaxSize: cmp.Or(a.cfg.LogSize, defaultLogSize), MaxAge: cmp.Or(a.cfg.LogAge, defaultLogAge)},
 		Emit:        a.events.Emit,
 		Changed:     a.pulse.changed,
 		Log:         a.cfg.Log,

@@ -32,6 +32,7 @@ func (a *agent) commands() *bus.Mux {
 
 	bus.Handle(mux, subjects.ServiceGet, a.services.Get)
 	bus.Handle(mux, subjects.ServiceLogs, a.services.Logs)
+	bus.Handle(mux, subjects.LogsPurge, a.services.PurgeLogs)
 	bus.Handle(mux, subjects.ServiceExec, a.services.Exec)
 	bus.Handle(mux, subjects.ServiceForward, a.services.Forward)
 	bus.Handle(mux, subjects.ServiceRun, a.services.Run)

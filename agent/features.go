@@ -20,7 +20,8 @@ func (a *agent) admit(message any) error {
 	if err := subjects.CheckNodeFeatures(message, a.id.Node, own); err != nil {
 		return err
 	}
-	if _, onlyTried := message.(subjects.Route); onlyTried {
+	switch message.(type) {
+	case subjects.Route, subjects.LogsRequest, subjects.ForwardRequest: // nothing of these is stored
 		return nil
 	}
 	return a.raiseFormat()

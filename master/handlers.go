@@ -99,6 +99,7 @@ func (p *parts) muxes(log *slog.Logger) []*bus.Mux {
 	bus.Handle(api, subjects.RouteAdd, p.routes.Add)
 	bus.Handle(api, subjects.RouteRemove, p.routes.Remove)
 	bus.Handle(api, subjects.Logs, streams.Logs)
+	bus.Handle(api, subjects.LogsWhere, streams.LogsWhere)
 	bus.Handle(api, subjects.Exec, streams.Exec)
 	bus.Handle(api, subjects.Forward, (&stream.Forwarder{Opener: streams}).Forward)
 	bus.Handle(api, subjects.Run, streams.Run)

@@ -65,6 +65,7 @@ var features = []feature{
 	{name: featureUDP, of: ofNode | ofEdge, fields: []string{"spec.Route.Mode", "subjects.Route.Mode"},
 		when: func(mode any) bool { return mode == spec.ModeUDP }},
 	{name: featureForward},
+	{name: featureLogFilters},
 }
 
 const (
@@ -75,6 +76,7 @@ const (
 	featureCalls         = "calls"
 	featureUDP           = "udp"
 	featureForward       = "forward"
+	featureLogFilters    = "log-filters"
 )
 
 // The features that a master asks a node for by name.

@@ -50,6 +50,10 @@ func describeNeeds(message any) (what string, needs Needs) {
 		return "mcp maintenance", Needs{Master: []string{featureMaintenance}}
 	case ForwardRequest:
 		return "mcp forward", Needs{Master: []string{featureForward}, Node: []string{featureForward}}
+	case LogsRequest:
+		if m.IsFiltered() {
+			return "searching a log", Needs{Master: []string{featureLogFilters}, Node: []string{featureLogFilters}}
+		}
 	case VolumeFileRequest:
 		return describeNeeds(m.FileRequest)
 	case TakeRequest:

@@ -114,6 +114,8 @@ type Observation struct {
 	Routes    []RouteStatus `json:"routes,omitempty"`
 	// Jobs stay in the report of a tombstone, for the node that takes them over.
 	Jobs []Job `json:"jobs,omitempty"`
+	// KeptLogs says that the node has logs of instances that it has removed.
+	KeptLogs bool `json:"kept_logs,omitempty"`
 }
 
 // A Notice is something unfinished or unexpected.

@@ -1,23 +1,13 @@
 package subjects
 
-import (
-	"iter"
-	"slices"
-	"time"
-
-	"github.com/metacircular/mcp/subjects/spec"
-)
+import "github.com/metacircular/mcp/subjects/spec"
 
 var (
-	// Logs opens a stream from each node of a service. Its data frames are LogLines.
-	Logs = Call[LogsRequest, Opened]{Scope: ScopeAPI, Verb: "logs"}
 	// Exec opens a stream to a command beside an instance.
 	Exec = Call[ExecRequest, Opened]{Scope: ScopeAPI, Verb: "exec"}
 	// File opens a stream that reads or replaces a file in a volume.
 	File = Call[FileRequest, Opened]{Scope: ScopeAPI, Verb: "file"}
 
-	// ServiceLogs is a node's part of logs.
-	ServiceLogs = Call[LogsRequest, Empty]{Scope: ScopeNode, Verb: "service.logs"}
 	// ServiceExec is a node's part of exec.
 	ServiceExec = Call[ExecRequest, Empty]{Scope: ScopeNode, Verb: "service.exec"}
 	// VolumeFile is a node's part of file.
@@ -68,27 +58,6 @@ type Opened struct {
 type StreamEnd struct {
 	Error    *Error `json:"error,omitempty"`
 	ExitCode int    `json:"exit_code,omitempty"`
-}
-
-// A LogsRequest selects lines.
-type LogsRequest struct {
-	StreamRequest
-	// Tail is how many of the last lines of each instance to send; negative for all.
-	Tail   int       `json:"tail"`
-	Since  time.Time `json:"since,omitzero"`
-	Follow bool      `json:"follow,omitempty"`
-}
-
-// A LogLine is one line of output without its ending. One longer than 64 KiB comes in parts.
-type LogLine struct {
-	Time      time.Time `json:"time"`
-	Component string    `json:"component"`
-	// Node is filled in by the reader, who knows which stream it came on.
-	Node   string `json:"node,omitempty"`
-	Stderr bool   `json:"stderr,omitempty"`
-	Text   []byte `json:"text"`
-	// Partial says that the line goes on in the component's next one of the same stream.
-	Partial bool `json:"partial,omitempty"`
 }
 
 // An ExecRequest is a command, which no shell sees.
@@ -142,38 +111,4 @@ func (r FileRequest) Locate(w Workload) (VolumeFileRequest, error) {
 		req.Image = &image
 	}
 	return req, nil
-}
-
-// MergeLogs puts the lines of sources that are each in order into one order of time.
-func MergeLogs(sources []iter.Seq[LogLine]) iter.Seq[LogLine] {
-	return func(yield func(LogLine) bool) {
-		type head struct {
-			line LogLine
-			next func() (LogLine, bool)
-		}
-		var heads []head
-		for _, source := range sources {
-			next, stop := iter.Pull(source)
-			defer stop()
-			if line, ok := next(); ok {
-				heads = append(heads, head{line, next})
-			}
-		}
-		for len(heads) > 0 {
-			first := 0
-			for i, h := range heads {
-				if h.line.Time.Before(heads[first].line.Time) {
-					first = i
-				}
-			}
-			ok := yield(heads[first].line)
-			if !ok {
-				return
-			}
-			heads[first].line, ok = heads[first].next()
-			if !ok {
-				heads = slices.Delete(heads, first, first+1)
-			}
-		}
-	}
 }

@@ -1,12 +1,14 @@
-// Package logs sends the logs of a service's instances over a stream, merged by time and with its secrets hidden.
+// Package logs keeps a service's logs on its node, and sends them over a stream, merged by time and with its secrets hidden.
+//
+// A runtime has the log of an instance for as long as the instance is there. Just before it is removed, Keep copies
+// that log to a file. So the agent reads no output while a service runs, however much there is, unless someone asks for it.
 package logs
 
 import (
-	"cmp"
 	"context"
-	"encoding/json"
+	"crypto/sha256"
 	"errors"
-	"iter"
+	"fmt"
 	"log/slog"
 	"slices"
 	"sync"
@@ -15,261 +17,152 @@ import (
 
 	"github.com/metacircular/mcp/agent/internal/runtime"
 	"github.com/metacircular/mcp/agent/internal/secrets"
-	"github.com/metacircular/mcp/bus"
-	"github.com/metacircular/mcp/subjects"
 )
 
 const (
-	// keptLines and keptWidth bound what is kept of a failed instance's log.
-	keptLines, keptWidth = 200, 2000
-	keepTimeout          = 5 * time.Second
-	refollowDelay        = 200 * time.Millisecond
+	endTimeout  = 5 * time.Second
+	keepTimeout = time.Minute
 )
+
+// Limits bound the logs that are kept of removed instances.
+type Limits struct {
+	// MaxSize is for each component, in bytes on disk.
+	MaxSize int64
+	// MaxAge counts from the instance's removal.
+	MaxAge time.Duration
+}
 
 // A Service is where the logs of one service come from.
 type Service struct {
-	Name     string
+	Name string
+	// Dir is the service's own folder.
+	Dir string
+	Limits
 	Runtimes []runtime.Runtime
 	Secrets  secrets.Store
-	// Changes says whether the service has been undeployed, and returns a channel that is closed at its next report.
+	// Changes says whether the service has left the node, and returns a channel that is closed at its next report.
 	Changes func() (gone bool, changed <-chan struct{})
 	Log     *slog.Logger
 
-	failed atomic.Pointer[source] // the log of a failed instance, which may be gone
+	changing sync.Mutex // held while files are written or deleted
+	hasKept  atomic.Bool
+
+	periodsMu sync.Mutex
+	periods   periods // nil until they have been read
 }
 
-// Send sends the lines that are stored, in order of time, and then new ones if the request is to follow.
-func (s *Service) Send(ctx context.Context, req subjects.LogsRequest, stream *bus.Stream) error {
-	l := &logReader{Service: s, req: req, stream: stream, cursors: map[string]*cursor{}}
-	if err := l.stored(ctx); err != nil {
-		return err
-	}
-	if !req.Follow {
-		return nil
-	}
-	if err := stream.Send(subjects.FrameLive, nil); err != nil {
-		return err
-	}
-	return l.follow(ctx)
-}
-
-// Keep returns the end of a failed instance's log, and has Send include it even once the instance is removed.
-func (s *Service) Keep(ctx context.Context, rt runtime.Runtime, inst runtime.Instance) []runtime.Line {
-	ctx, cancel := context.WithTimeout(ctx, keepTimeout)
+// End returns the last lines of an instance's log, or as many as can be read.
+func (s *Service) End(ctx context.Context, rt runtime.Runtime, id string, length int) (lines []string) {
+	ctx, cancel := context.WithTimeout(ctx, endTimeout)
 	defer cancel()
-	var lines []runtime.Line
-	// The failure is worth reporting even without its log.
-	_ = rt.Logs(ctx, inst.ID, runtime.LogQuery{Tail: keptLines}, s.Secrets.Mask().Lines(func(line runtime.Line) error {
-		line.Text = slices.Clone(line.Text[:min(len(line.Text), keptWidth)])
-		line.Partial = false // each was shortened, so they no longer fit together
-		lines = append(lines, line)
+	err := rt.Logs(ctx, id, runtime.LogQuery{Tail: length}, s.Secrets.Mask().Lines(func(line runtime.Line) error {
+		lines = append(lines, string(line.Text))
 		return nil
 	}))
-	s.failed.Store(remembered(inst, lines))
-	return lines
+	if err != nil {
+		s.Log.Debug("could not read the end of a log", "service", s.Name, "err", err)
+	}
+	return lines[max(len(lines)-length, 0):]
 }
 
-// Forget drops what Keep kept.
-func (s *Service) Forget() { s.failed.Store(nil) }
+// Keep copies the log of an instance that is about to be removed. It can be repeated.
+func (s *Service) Keep(ctx context.Context, rt runtime.Runtime, inst runtime.Instance) error {
+	if !hasLog(inst) {
+		return nil
+	}
+	ctx, cancel := context.WithTimeout(ctx, keepTimeout)
+	defer cancel()
+	s.changing.Lock()
+	defer s.changing.Unlock()
+	err := s.write(inst, func(emit emitter) error {
+		return s.readInstance(ctx, rt, inst, runtime.LogQuery{Tail: -1}, emit)
+	})
+	if errors.Is(err, runtime.ErrNotFound) {
+		return nil
+	}
+	return errors.Join(err, s.trim(time.Now()))
+}
+
+// HasKept reports whether there are logs of removed instances, as of the last Keep, Expire or Purge.
+func (s *Service) HasKept() bool { return s.hasKept.Load() }
+
+// HasKeptOf reports whether there are any of one component.
+func (s *Service) HasKeptOf(component string) bool {
+	files, _ := s.files() // a folder that cannot be read has none to give
+	return slices.ContainsFunc(files, func(f keptFile) bool { return f.component == component })
+}
+
+func hasLog(inst runtime.Instance) bool {
+	return !inst.Started.IsZero() && (inst.Run == nil || !inst.Run.Attached)
+}
+
+// An emitter takes one line of a log after another.
+type emitter = func(runtime.Line) error
 
 // A source is the log of one instance.
 type source struct {
-	runtime.Instance
-	read func(context.Context, runtime.LogQuery, func(runtime.Line) error) error
+	// id is the same before and after the instance's removal.
+	id, component string
+	started       time.Time
+	running       bool
+	read          func(context.Context, runtime.LogQuery, emitter) error
 }
 
-func remembered(inst runtime.Instance, lines []runtime.Line) *source {
-	inst.Running = false
-	return &source{inst, func(_ context.Context, q runtime.LogQuery, emit func(runtime.Line) error) error {
-		for i, line := range lines {
-			if q.Tail >= 0 && i < len(lines)-q.Tail || line.Time.Before(q.Since) {
-				continue
-			}
-			if err := emit(line); err != nil {
-				return err
-			}
-		}
-		return nil
-	}}
-}
-
-type logReader struct {
-	*Service
-	req     subjects.LogsRequest
-	stream  *bus.Stream
-	cursors map[string]*cursor // by instance
-}
-
-// A cursor is how far a log has been sent. Time alone will not do: many lines
-// can have one, and podman 4 gives only whole seconds.
-type cursor struct {
-	time  time.Time
-	lines int // that were sent with that time
-	// run is the start of the run that was last followed, and busy says that it still is.
-	run  time.Time
-	busy atomic.Bool
-}
-
-func (c *cursor) pass(line runtime.Line) {
-	if line.Time.After(c.time) {
-		c.time, c.lines = line.Time, 0
-	}
-	if line.Time.Equal(c.time) {
-		c.lines++
-	}
-}
-
-func (l *logReader) sources(ctx context.Context) ([]source, error) {
-	var all []source
-	if failed := l.failed.Load(); failed != nil {
-		all = append(all, *failed)
-	}
-	for _, rt := range l.Runtimes {
-		instances, err := rt.List(ctx, l.Name)
+// sources returns the logs of the instances that are there, oldest first, and the files of those that are not.
+func (s *Service) sources(ctx context.Context) (live []source, removed []keptFile, err error) {
+	for _, rt := range s.Runtimes {
+		instances, err := rt.List(ctx, s.Name)
 		if err != nil {
-			return nil, err
+			return nil, nil, err
 		}
-		mask := l.Secrets.Mask() // after the list, so that it has all that those instances have
 		for _, inst := range instances {
-			all = append(slices.DeleteFunc(all, func(s source) bool { return s.ID == inst.ID }), source{inst,
-				func(ctx context.Context, q runtime.LogQuery, emit func(runtime.Line) error) error {
-					err := rt.Logs(ctx, inst.ID, q, mask.Lines(emit))
-					if errors.Is(err, runtime.ErrNotFound) {
-						return nil
-					}
-					return err
-				}})
+			if hasLog(inst) {
+				live = append(live, s.liveSource(rt, inst))
+			}
 		}
 	}
-	return slices.DeleteFunc(all, func(s source) bool {
-		return s.Started.IsZero() || l.req.Component != "" && s.Component != l.req.Component
-	}), nil
+	slices.SortStableFunc(live, func(a, b source) int { return a.started.Compare(b.started) })
+	// A log is kept before its instance is removed, so in this order none is missed.
+	files, err := s.files()
+	return live, slices.DeleteFunc(files, func(f keptFile) bool {
+		return slices.ContainsFunc(live, func(other source) bool { return other.id == f.id })
+	}), err
 }
 
-func (l *logReader) stored(ctx context.Context) error {
-	sources, err := l.sources(ctx)
-	if err != nil {
-		return err
-	}
-	errs := make([]error, len(sources))
-	var logs []iter.Seq[subjects.LogLine]
-	for i, s := range sources {
-		c := new(cursor)
-		l.cursors[s.ID] = c
-		logs = append(logs, func(yield func(subjects.LogLine) bool) {
-			wanted := true
-			errs[i] = l.tail(ctx, s, c, func(line runtime.Line) error {
-				wanted = wanted && yield(s.line(line))
-				if !wanted {
-					return bus.ErrStreamClosed
-				}
-				return nil
-			})
-		})
-	}
-	for line := range subjects.MergeLogs(logs) {
-		if err := l.send(line); err != nil {
+// liveSource turns to the kept file if the instance is removed before it is read.
+func (s *Service) liveSource(rt runtime.Runtime, inst runtime.Instance) source {
+	id := logID(inst)
+	read := func(ctx context.Context, q runtime.LogQuery, emit emitter) error {
+		err := s.readInstance(ctx, rt, inst, q, emit)
+		if !errors.Is(err, runtime.ErrNotFound) {
 			return err
 		}
-	}
-	return errors.Join(errs...)
-}
-
-// tail reads a source's stored lines. To follow on from them, the cursor must
-// also pass those that have the same time as the first of the tail.
-func (l *logReader) tail(ctx context.Context, s source, c *cursor, emit func(runtime.Line) error) error {
-	query := runtime.LogQuery{Tail: l.req.Tail, Since: l.req.Since}
-	if !l.req.Follow || query.Tail < 0 {
-		return s.read(ctx, query, func(line runtime.Line) error { c.pass(line); return emit(line) })
-	}
-	var from time.Time
-	err := s.read(ctx, runtime.LogQuery{Tail: query.Tail + 1, Since: query.Since}, func(line runtime.Line) error {
-		from = cmp.Or(from, line.Time)
-		return nil
-	})
-	last := runtime.Tail{Length: query.Tail}
-	if err == nil {
-		err = s.read(ctx, runtime.LogQuery{Tail: -1, Since: l.since(from)}, func(line runtime.Line) error {
-			c.pass(line)
-			return last.Add(line)
-		})
-	}
-	if err != nil {
+		files, err := s.files()
+		if i := slices.IndexFunc(files, func(f keptFile) bool { return f.id == id }); i >= 0 {
+			return s.keptSource(files[i]).read(ctx, q, emit)
+		}
 		return err
 	}
-	return last.Emit(emit)
+	return source{id: id, component: inst.Component, started: inst.Started, running: inst.Running, read: read}
 }
 
-// since returns where to ask from to get the lines at t, which an engine may round.
-func (l *logReader) since(t time.Time) time.Time {
-	t = t.Add(-time.Second)
-	if t.Before(l.req.Since) {
-		return l.req.Since
+// logID tells an instance from all others that the service has had, and is safe in a file's name.
+func logID(inst runtime.Instance) string {
+	return fmt.Sprintf("%.8x", sha256.Sum256(fmt.Append(nil, inst.ID, " ", inst.Created.UnixNano())))
+}
+
+// keptSource hides secrets again, since a value that was printed may have become a secret since.
+func (s *Service) keptSource(f keptFile) source {
+	read := func(ctx context.Context, q runtime.LogQuery, emit emitter) error {
+		return f.read(ctx, q, s.Secrets.Mask().Lines(emit))
 	}
-	return t
+	return source{id: f.id, component: f.component, read: read}
 }
 
-// follow reads on in every run of every instance, until the service is undeployed.
-func (l *logReader) follow(ctx context.Context) error {
-	var following sync.WaitGroup
-	defer following.Wait()
-	ended := make(chan struct{}, 1)
-	for {
-		gone, changed := l.Changes()
-		sources, _ := l.sources(ctx) // an engine that comes back brings a new report
-		for _, s := range sources {
-			c := cmp.Or(l.cursors[s.ID], new(cursor))
-			l.cursors[s.ID] = c
-			if c.busy.Load() || c.run.Equal(s.Started) && !s.Running {
-				continue
-			}
-			c.run = s.Started
-			c.busy.Store(true)
-			following.Go(func() {
-				l.readOn(ctx, s, c)
-				bus.Sleep(ctx, refollowDelay)
-				c.busy.Store(false)
-				select {
-				case ended <- struct{}{}:
-				default:
-				}
-			})
-		}
-		if gone {
-			return nil
-		}
-		select {
-		case <-ctx.Done():
-			return ctx.Err()
-		case <-changed:
-		case <-ended:
-		}
-	}
-}
-
-func (l *logReader) readOn(ctx context.Context, s source, c *cursor) {
-	from, repeats, caughtUp := c.time, c.lines, false
-	err := s.read(ctx, runtime.LogQuery{Tail: -1, Since: l.since(from), Follow: true}, func(line runtime.Line) error {
-		if line.Time.Equal(from) {
-			repeats--
-		}
-		caughtUp = caughtUp || line.Time.After(from) || repeats < 0
-		if !caughtUp {
-			return nil
-		}
-		c.pass(line)
-		return l.send(s.line(line))
-	})
-	if err != nil && ctx.Err() == nil {
-		l.Log.Debug("lost a log that was being followed", "service", l.Name, "err", err)
-	}
-}
-
-func (s source) line(line runtime.Line) subjects.LogLine {
-	return subjects.LogLine{Time: line.Time, Component: s.Component, Stderr: line.Stderr, Text: line.Text, Partial: line.Partial}
-}
-
-func (l *logReader) send(line subjects.LogLine) error {
-	data, _ := json.Marshal(line)
-	return l.stream.Send(subjects.FrameData, data)
+// readInstance hides the secrets in an instance's lines, and gives each its revision.
+func (s *Service) readInstance(ctx context.Context, rt runtime.Runtime, inst runtime.Instance, q runtime.LogQuery, emit emitter) error {
+	return rt.Logs(ctx, inst.ID, q, s.Secrets.Mask().Lines(func(line runtime.Line) error {
+		line.Revision = s.knownPeriods().revisionOf(inst, line.Time)
+		return emit(line)
+	}))
 }

@@ -48,7 +48,7 @@ const (
 	Remove     Kind = "remove"        // delete an instance that has stopped
 	Release    Kind = "release"       // delete the network and the hosts files of a service with no instances
 	TryPorts   Kind = "try ports"     // connect to the published ports
-	ReadLog    Kind = "read log"      // keep the end of a failed instance's log
+	ReadLog    Kind = "read log"      // read the end of a failed instance's log
 	Store      Kind = "record"        // write the entry's outcome
 	Watch      Kind = "watch"         // check the instance from now on, and call Judge with each verdict
 	Restart    Kind = "restart"       // stop the instance if it runs, and Start

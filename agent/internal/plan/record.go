@@ -152,6 +152,14 @@ func (r Record) servingLocal() Local {
 // Components returns those that routes lead to.
 func (r Record) Components() []*Component { return r.servingLocal().components(r.Serving()) }
 
+// LatestComponents returns those of an entry that is being rolled out, or else those that routes lead to.
+func (r Record) LatestComponents() []*Component {
+	if r.Outcome == Pending && !r.Entry.Tombstone {
+		return r.Local.components(&r.Entry.Workload)
+	}
+	return r.Components()
+}
+
 // kept returns the record of a failed entry that stays.
 func (r Record) kept() Record {
 	r.Outcome, r.Previous, r.PreviousLocal = Kept, nil, Local{}

@@ -81,6 +81,9 @@ func (t *Tail) dropOldest() {
 	t.Dropped++
 }
 
+// Count returns how many whole lines it has.
+func (t *Tail) Count() int { return t.ended }
+
 // Emit passes on the lines that were kept.
 func (t *Tail) Emit(emit func(Line) error) error {
 	for _, line := range t.lines {

@@ -144,6 +144,8 @@ type Instance struct {
 	Marks
 	ID      string
 	Running bool
+	// Created is set by a runtime that may give the ID to a later instance.
+	Created time.Time
 	// Started is the time of the last start, and zero if there has been none.
 	Started time.Time
 	// Finished is the time of the last exit. It is zero if nothing saw that, as in a power cut.
@@ -202,6 +204,8 @@ type Line struct {
 	Text   []byte    `json:"text"`
 	// Partial says that the line goes on in the next one of the same stream.
 	Partial bool `json:"partial,omitempty"`
+	// Revision is not a runtime's to know. Package logs fills it in.
+	Revision int `json:"-"`
 }
 
 // OnResize applies each size of a command's terminal until stop. One that fails

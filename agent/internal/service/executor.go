@@ -91,7 +91,7 @@ func (e *executor) do(ctx context.Context, a plan.Action) (result plan.Result) {
 	case plan.TryPorts:
 		result.Warnings = ports.Dead(ctx, e.planner.Entry(), e.cfg.Rootless)
 	case plan.ReadLog:
-		result.Log = e.readLog(ctx, a.Instance)
+		result.Log = e.logs.End(ctx, e.runs[a.Instance].runtime, a.Instance.ID, failureTail)
 	case plan.Store:
 		result.Err = e.storeOutcome(*a.Record)
 	case plan.StoreJob:
@@ -132,10 +132,6 @@ func (e *executor) wait(until time.Time) {
 }
 
 func (e *executor) storeOutcome(r plan.Record) error {
-	// A committed entry only puts back what ran before the failure, whose log is still of interest.
-	if r.Outcome == plan.Applied && !r.Entry.Tombstone && !r.Entry.Committed {
-		e.logs.Forget()
-	}
 	if w := r.Serving(); w != nil && r.Outcome != plan.Reverted {
 		if err := e.data.NoteDeployed(*w); err != nil {
 			return err

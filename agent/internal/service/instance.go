@@ -92,7 +92,7 @@ func (e *executor) removeWithJoiners(ctx context.Context, inst *plan.Instance) e
 			return err
 		}
 	}
-	return e.runs[inst].runtime.Remove(ctx, inst.ID)
+	return e.remove(ctx, inst)
 }
 
 func (e *executor) createAndLaunch(ctx context.Context, c *plan.Component) error {
@@ -229,7 +229,7 @@ func (e *executor) stop(ctx context.Context, a plan.Action, limit time.Duration)
 }
 
 func (e *executor) remove(ctx context.Context, inst *plan.Instance) error {
-	if err := e.runs[inst].runtime.Remove(ctx, inst.ID); err != nil {
+	if err := e.removeInstance(ctx, e.runs[inst].runtime, inst.Instance); err != nil {
 		return fmt.Errorf("remove %s: %w", inst.Component, err)
 	}
 	return nil

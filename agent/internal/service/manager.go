@@ -22,6 +22,7 @@ import (
 	"github.com/metacircular/mcp/agent/internal/disk"
 	"github.com/metacircular/mcp/agent/internal/forward"
 	"github.com/metacircular/mcp/agent/internal/images"
+	"github.com/metacircular/mcp/agent/internal/logs"
 	"github.com/metacircular/mcp/agent/internal/names"
 	"github.com/metacircular/mcp/agent/internal/plan"
 	"github.com/metacircular/mcp/agent/internal/ports"
@@ -65,6 +66,7 @@ type Config struct {
 	AllowExec bool
 	Proxy     *proxy.Proxy
 	Certs     *certs.Store
+	LogLimits logs.Limits
 	Emit      func(subjects.Event)
 	// Changed is called when List would give something new.
 	Changed func()
@@ -125,6 +127,7 @@ func Load(cfg Config) (*Manager, error) {
 		m.tasks.Go(func() { m.watch(rt) })
 	}
 	m.tasks.Go(m.keepSchedules)
+	m.tasks.Go(m.expireLogs)
 	if cfg.Engine != nil {
 		m.tasks.Go(m.collectGarbage)
 	}
@@ -311,21 +314,6 @@ func (m *Manager) Get(_ context.Context, req subjects.ServiceRequest) (subjects.
 		return *w, nil
 	}
 	return subjects.Workload{}, subjects.Errorf(subjects.CodeNotFound, "%s is not deployed on %s", req.Service, m.cfg.Owner.Node)
-}
-
-// Logs accepts a stream of a service's log lines: those stored, in order of time, and then new ones.
-func (m *Manager) Logs(ctx context.Context, req subjects.LogsRequest) (none subjects.Empty, err error) {
-	u, r, err := m.existing(req.Service)
-	if err != nil {
-		return none, err
-	}
-	def := cmp.Or(r.Serving(), &r.Entry.Workload).Definition
-	if req.Component != "" && def != nil && def.Component(req.Component) == nil {
-		return none, subjects.Errorf(subjects.CodeNotFound, "%s has no component %.70q", req.Service, req.Component)
-	}
-	return none, bus.AcceptStream(ctx, m.cfg.Owner.Node, req.StreamRequest, func(ctx context.Context, s *bus.Stream) (int, error) {
-		return 0, u.logs.Send(ctx, req, s)
-	})
 }
 
 // Describe writes a workload for containers that were started by hand.

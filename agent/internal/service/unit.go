@@ -68,7 +68,10 @@ func newUnit(m *Manager, name string) *unit {
 		Engine: cfg.Engine, Rootless: cfg.Rootless,
 	}
 	u.data, u.offsite = m.newKeeper(name), newOffsiteTurn(cfg, name)
-	u.logs = &logs.Service{Name: name, Runtimes: m.runtimes, Secrets: u.secrets, Changes: u.changes, Log: cfg.Log}
+	u.logs = &logs.Service{
+		Name: name, Dir: filepath.Join(cfg.logsDir(), name), Limits: cfg.LogLimits,
+		Runtimes: m.runtimes, Secrets: u.secrets, Changes: u.changes, Log: cfg.Log,
+	}
 	u.launch = sync.OnceFunc(func() { m.tasks.Go(newExecutor(u).run) })
 	return u
 }
@@ -140,6 +143,7 @@ func (u *unit) store(r plan.Record) error {
 
 func (u *unit) take(r plan.Record) {
 	u.record = r
+	u.noteRevision(r)
 	for id, marks := range r.Adopted {
 		if u.cfg.Engine != nil {
 			u.cfg.Engine.Adopt(id, marks)
@@ -219,7 +223,7 @@ func (u *unit) observation() (subjects.Observation, bool) {
 	u.mu.Lock()
 	defer u.mu.Unlock()
 	o, ok := u.record.Observation(u.name, u.report, u.data.Report())
-	o.Offsite = u.offsite.observed()
+	o.Offsite, o.KeptLogs = u.offsite.observed(), u.logs.HasKept()
 	return o, ok
 }
 

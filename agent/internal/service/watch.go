@@ -182,12 +182,3 @@ func (e *executor) collectVerdicts() {
 		}
 	}
 }
-
-func (e *executor) readLog(ctx context.Context, inst *plan.Instance) []string {
-	lines := e.logs.Keep(ctx, e.runs[inst].runtime, inst.Instance)
-	var tail []string
-	for _, line := range lines[max(len(lines)-failureTail, 0):] {
-		tail = append(tail, string(line.Text))
-	}
-	return tail
-}

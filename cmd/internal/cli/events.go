@@ -30,7 +30,7 @@ func (a *app) eventsCommand() *cobra.Command {
 			"--kind alert --since 0s --durable pager --exec ./page.sh",
 		RunE: func(cmd *cobra.Command, _ []string) (err error) {
 			r.req.Node, r.json = a.node, a.json
-			if r.req.Since, err = parseSince(since); err != nil {
+			if r.req.Since, err = parseMoment("--since", since); err != nil {
 				return err
 			}
 			if err := checkFilter(r.req.EventFilter); err != nil {

@@ -8,7 +8,7 @@ import (
 	"io"
 	"iter"
 	"slices"
-	"sync"
+	"time"
 
 	"github.com/metacircular/mcp/bus"
 	"github.com/metacircular/mcp/subjects"
@@ -22,13 +22,18 @@ type Logs struct {
 	// Warnings are about the nodes that are missing.
 	Warnings []string
 
-	req   subjects.LogsRequest
-	nodes []*nodeLog
+	req    subjects.LogsRequest
+	master *Client // nil with --direct
+	opened time.Time
+	nodes  []*nodeLog
 }
 
 // OpenLogs asks on each connection.
 func OpenLogs(ctx context.Context, req subjects.LogsRequest, clients ...*Client) (*Logs, error) {
-	logs := &Logs{req: req}
+	logs := &Logs{req: req, opened: time.Now()}
+	if clients[0].Node == "" {
+		logs.master = clients[0]
+	}
 	for _, c := range clients {
 		opened, streams, err := Open(ctx, c, subjects.Logs, &req, &req.StreamRequest)
 		if err != nil {
@@ -37,7 +42,7 @@ func OpenLogs(ctx context.Context, req subjects.LogsRequest, clients ...*Client)
 		}
 		logs.Warnings = append(logs.Warnings, opened.Warnings...)
 		for i, s := range streams {
-			logs.nodes = append(logs.nodes, &nodeLog{Stream: s, node: opened.Nodes[i], begun: map[logSource]subjects.LogLine{}})
+			logs.nodes = append(logs.nodes, newNodeLog(s, opened.Nodes[i]))
 		}
 	}
 	return logs, nil
@@ -55,21 +60,12 @@ func (l *Logs) Stored() iter.Seq[subjects.LogLine] {
 	return last(subjects.MergeLogs(stored), l.req.Tail)
 }
 
-// Follow, after Stored, passes on new lines, from a goroutine for each node, until all the streams end.
-func (l *Logs) Follow(each func(subjects.LogLine)) error {
-	errs := make([]error, len(l.nodes))
-	var following sync.WaitGroup
-	for i, n := range l.nodes {
-		following.Go(func() {
-			for line := range n.lines {
-				each(line)
-			}
-			if !errors.Is(n.err, io.EOF) {
-				errs[i] = fmt.Errorf("the log from %s: %w", n.node, n.err)
-			}
-		})
+// Err returns why the stored lines of some nodes have not all come.
+func (l *Logs) Err() error {
+	var errs []error
+	for _, n := range l.nodes {
+		errs = append(errs, n.failure())
 	}
-	following.Wait()
 	return errors.Join(errs...)
 }
 
@@ -87,6 +83,40 @@ type nodeLog struct {
 	err  error
 	// begun has the lines of which only some parts have come.
 	begun map[logSource]subjects.LogLine
+	// reached is how far the log has been read, and repeats what the stream begins with that an earlier one gave.
+	reached, repeats logPlace
+}
+
+func newNodeLog(s *bus.Stream, node string) *nodeLog {
+	return &nodeLog{Stream: s, node: node, begun: map[logSource]subjects.LogLine{}}
+}
+
+func (l *nodeLog) failure() error {
+	if l.err == nil || errors.Is(l.err, io.EOF) {
+		return nil
+	}
+	return fmt.Errorf("the log from %s: %w", l.node, l.err)
+}
+
+// A logPlace is after so many of the lines that have one time.
+type logPlace struct {
+	time  time.Time
+	lines int
+}
+
+// isNew notes a line, unless it has been passed on already.
+func (l *nodeLog) isNew(line subjects.LogLine) bool {
+	if line.Time.Equal(l.repeats.time) && l.repeats.lines > 0 {
+		l.repeats.lines--
+		return false
+	}
+	if line.Time.After(l.reached.time) {
+		l.reached = logPlace{time: line.Time}
+	}
+	if line.Time.Equal(l.reached.time) {
+		l.reached.lines++
+	}
+	return true
 }
 
 type logSource struct {
@@ -123,7 +153,7 @@ func (l *nodeLog) lines(yield func(subjects.LogLine) bool) {
 		}
 		line.Node = l.node
 		line, ready := l.join(line)
-		if ready && !yield(line) {
+		if ready && l.isNew(line) && !yield(line) {
 			return
 		}
 	}

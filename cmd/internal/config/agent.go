@@ -10,6 +10,7 @@ import (
 	"strconv"
 	"strings"
 	"syscall"
+	"time"
 
 	"github.com/metacircular/mcp/agent"
 	"github.com/metacircular/mcp/bus"
@@ -38,6 +39,10 @@ type Agent struct {
 		MaxConnections  int            `toml:"max_connections"`
 		TunnelAddresses []string       `toml:"tunnel_addresses"`
 	} `toml:"proxy"`
+	Logs struct {
+		MaxSize spec.Size     `toml:"max_size"`
+		MaxAge  spec.Duration `toml:"max_age"`
+	} `toml:"service_logs"`
 	Metrics Metrics `toml:"metrics"`
 	Log     Log     `toml:"log"`
 
@@ -49,6 +54,8 @@ type Agent struct {
 
 // privateCIDRs are the private ranges and the one that overlay networks use.
 var privateCIDRs = []string{"10.0.0.0/8", "172.16.0.0/12", "192.168.0.0/16", "100.64.0.0/10", "fc00::/7"}
+
+const minLogSize = 64 << 10
 
 // LoadAgent reads an agent's file.
 func LoadAgent(path string) (*Agent, error) {
@@ -82,6 +89,9 @@ func LoadAgent(path string) (*Agent, error) {
 			f.Add("proxy.port_map."+from, `must map a port to a port, or to 0 for any free one; "*" = 0 stands for all others`)
 		}
 		c.portMap[port] = to
+	}
+	if size := c.Logs.MaxSize; size != 0 && size < minLogSize {
+		f.Add("service_logs.max_size", "must be at least 64KiB")
 	}
 	if c.Proxy.MaxConnections < 2 {
 		f.Add("proxy.max_connections", "must be at least 2")
@@ -169,5 +179,6 @@ func SocketURL(socket string) (string, error) {
 func (c *Agent) Config() agent.Config {
 	return agent.Config{Dir: c.Node.Dir, Masters: c.Master.All(), Addresses: c.Node.All(), Listen: c.Node.Listen, Bind: c.Node.Bind,
 		Runtime: agent.Runtime(c.Runtime), PortMap: c.portMap, InternalCIDRs: c.internal, TrustedProxies: c.trusted,
-		MaxConnections: c.Proxy.MaxConnections, TunnelAddresses: c.Proxy.TunnelAddresses, PublicIPs: c.public}
+		MaxConnections: c.Proxy.MaxConnections, TunnelAddresses: c.Proxy.TunnelAddresses, PublicIPs: c.public,
+		LogSize: int64(c.Logs.MaxSize), LogAge: time.Duration(c.Logs.MaxAge)}
 }

@@ -45,7 +45,7 @@ func (s *server) logs(r *http.Request, send func(any)) error {
 		for line := range logs.Stored() {
 			each(line)
 		}
-		return logs.Follow(each)
+		return logs.Follow(r.Context(), each, func(error) {})
 	})
 }
 

@@ -21,6 +21,14 @@ func (f *Fleet) Held(service string) map[string]subjects.Observation {
 	return held
 }
 
+// LogKeepers returns the nodes that have reported logs of a service's removed instances.
+func (f *Fleet) LogKeepers(service string) []string {
+	f.mu.Lock()
+	nodes := slices.Sorted(slices.Values(f.reporters[service]))
+	f.mu.Unlock()
+	return slices.DeleteFunc(nodes, func(node string) bool { return !f.Presence(node).Services[service].KeptLogs })
+}
+
 // noteReporter follows a change to the services that a node reports.
 func (f *Fleet) noteReporter(node string, before, now map[string]subjects.Observation) {
 	f.mu.Lock()

@@ -60,11 +60,25 @@ func (c *Coordinator) purgeAll(ctx context.Context, v plan.View, dryRun bool) (p
 	if err := c.Snapshots.Delete(snapshots); err != nil {
 		return purged, err
 	}
+	purged.Kept = append(purged.Kept, c.purgeLogs(ctx, v.Name)...)
 	if err := c.State.Erase(v.Name, history); err != nil {
 		return purged, err
 	}
 	c.emitPurged(ctx, v.Name, fmt.Sprintf("%s was purged (volumes deleted: %d)", v.Name, len(purged.Deleted)))
 	return purged, nil
+}
+
+// purgeLogs returns the logs that stay. A node that is away does not hold up a purge for those.
+func (c *Coordinator) purgeLogs(ctx context.Context, service string) (kept []subjects.Volume) {
+	for _, node := range c.Fleet.LogKeepers(service) {
+		_, err := fleet.Call(ctx, c.Fleet, subjects.LogsPurge, node, subjects.ServiceRequest{Service: service})
+		if err != nil {
+			kept = append(kept, subjects.Volume{Node: node, Source: "its logs", Reason: err.Error() + "; they expire by themselves"})
+			continue
+		}
+		c.refresh(ctx, node)
+	}
+	return kept
 }
 
 func (c *Coordinator) purgeCopy(ctx context.Context, v plan.View, req subjects.PurgeRequest) (purged subjects.Purged, err error) {

@@ -4,12 +4,10 @@ package stream
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"path"
 	"slices"
 	"strings"
-	"sync"
 
 	"github.com/metacircular/mcp/bus"
 	"github.com/metacircular/mcp/master/internal/fleet"
@@ -21,38 +19,6 @@ import (
 type Opener struct {
 	State *state.State
 	Fleet *fleet.Fleet
-}
-
-// Logs opens a stream on each node that has the service, or on which it last failed.
-func (o Opener) Logs(ctx context.Context, req subjects.LogsRequest) (opened subjects.Opened, err error) {
-	record, nodes, err := o.find(ctx, &req.StreamRequest)
-	if err != nil {
-		return opened, err
-	}
-	if last, _, err := o.State.Revision(ctx, req.Service, record.LastRevision); err == nil && last.Failure != "" &&
-		len(nodes) == 0 {
-		nodes = last.Nodes
-	}
-	if nodes, err = narrow(req.StreamRequest, nodes); err != nil {
-		return opened, err
-	}
-	errs := make([]error, len(nodes))
-	var asking sync.WaitGroup
-	for i, node := range nodes {
-		asking.Go(func() { _, errs[i] = fleet.Call(ctx, o.Fleet, subjects.ServiceLogs, node, req) })
-	}
-	asking.Wait()
-	for i, err := range errs {
-		if err == nil {
-			opened.Nodes = append(opened.Nodes, nodes[i])
-		} else {
-			opened.Warnings = append(opened.Warnings, err.Error())
-		}
-	}
-	if len(opened.Nodes) == 0 {
-		return subjects.Opened{}, errors.Join(errs...)
-	}
-	return opened, nil
 }
 
 // Exec opens a stream to a command on the service's first node that is connected.

@@ -195,6 +195,9 @@ func (r *Runtime) List(_ context.Context, service string) ([]runtime.Instance, e
 		}
 		// Read after the lock, the state of an instance that has exited is its last.
 		inst := runtime.Instance{Marks: s.Marks, ID: id, Running: alive(r.path(id))}
+		if info, err := os.Stat(r.path(id, specFile)); err == nil {
+			inst.Created = info.ModTime()
+		}
 		var st state
 		if data, err := os.ReadFile(r.path(id, stateFile)); err == nil && json.Unmarshal(data, &st) == nil {
 			inst.Started = st.Started
