@@ -23,10 +23,11 @@ func (a *agent) commands() *bus.Mux {
 	bus.Handle(mux, subjects.AssignmentSync, a.sync)
 
 	bus.Handle(mux, subjects.ImagePull, a.services.Pull)
+	bus.Handle(mux, subjects.ImageCheck, a.services.CheckImage)
 	bus.Handle(mux, subjects.ServiceDeploy, a.services.Apply)
 	bus.Handle(mux, subjects.ServiceUndeploy, func(ctx context.Context, e subjects.ServiceEntry) (subjects.Applied, error) {
 		return a.services.Apply(ctx, subjects.ServiceEntry{Stamp: e.Stamp, Service: e.Service, Tombstone: true, Data: e.Data,
-			LetJobsEnd: e.LetJobsEnd})
+			LetJobsEnd: e.LetJobsEnd, Interim: e.Interim})
 	})
 	bus.Handle(mux, subjects.ServiceList, paged(a.services.List, func(o subjects.Observation) string { return o.Name }))
 

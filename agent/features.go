@@ -21,7 +21,7 @@ func (a *agent) admit(message any) error {
 		return err
 	}
 	switch message.(type) {
-	case subjects.Route, subjects.LogsRequest, subjects.ForwardRequest: // nothing of these is stored
+	case subjects.Route, subjects.LogsRequest, subjects.ImageQuery, subjects.ForwardRequest: // nothing of these is stored
 		return nil
 	}
 	return a.raiseFormat()

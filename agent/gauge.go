@@ -47,7 +47,7 @@ func (g *gauge) figures(read func() subjects.Heartbeat) (beat subjects.Heartbeat
 		beat = *last
 	}
 	if stuck {
-		beat.Problem = stuckProblem
+		beat.Problem, beat.DiskStuck = stuckProblem, true
 	}
 	return beat
 }

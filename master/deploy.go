@@ -19,6 +19,9 @@ func (p *parts) previewDeploy(ctx context.Context, req subjects.DeployRequest) (
 	if err != nil {
 		return plan, err
 	}
+	if req.CheckImages {
+		plan = p.updates.Preview(ctx, req, plan)
+	}
 	changed, err := p.secrets.Changed(req)
 	for _, secret := range changed {
 		if plan.Action != subjects.ActionCreate {

@@ -23,6 +23,7 @@ import (
 	"github.com/metacircular/mcp/master/internal/snapshots"
 	"github.com/metacircular/mcp/master/internal/state"
 	"github.com/metacircular/mcp/master/internal/stream"
+	"github.com/metacircular/mcp/master/internal/updates"
 	"github.com/metacircular/mcp/master/internal/users"
 	"github.com/metacircular/mcp/master/internal/view"
 	"github.com/metacircular/mcp/subjects"
@@ -46,6 +47,7 @@ type parts struct {
 	issuer      *issue.Issuer
 	records     *records.Keeper
 	images      *images.Images
+	updates     *updates.Updates
 	masters     *members.Members
 }
 
@@ -133,6 +135,8 @@ func (p *parts) muxes(log *slog.Logger) []*bus.Mux {
 	bus.Handle(api, subjects.ImagePut, p.images.Put)
 	bus.Handle(api, subjects.ImageList, p.images.List)
 	bus.Handle(api, subjects.ImageRemove, p.images.Remove)
+	bus.Handle(api, subjects.OutdatedCheck, p.updates.Check)
+	bus.Handle(api, subjects.OutdatedList, p.updates.List)
 	bus.Handle(api, subjects.Events, p.store.Events)
 	bus.Handle(api, subjects.DurableOpen, events.Open)
 	bus.Handle(api, subjects.DurableAck, events.Ack)

@@ -61,6 +61,9 @@ type Config struct {
 	// Retain is how many snapshots of a service are kept, unless it says otherwise.
 	Retain int
 
+	// ImageCheckInterval spaces the checks for new images. With 0, registries are asked only on request.
+	ImageCheckInterval time.Duration
+
 	// Member is from 1 to 3 for one of three masters, which takes its Peers at ClusterAddr. It is 0 for a lone one.
 	Member      int
 	ClusterAddr string

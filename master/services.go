@@ -16,6 +16,7 @@ import (
 	"github.com/metacircular/mcp/master/internal/routes"
 	"github.com/metacircular/mcp/master/internal/secrets"
 	"github.com/metacircular/mcp/master/internal/snapshots"
+	"github.com/metacircular/mcp/master/internal/updates"
 	"github.com/metacircular/mcp/master/internal/view"
 	"github.com/metacircular/mcp/subjects"
 )
@@ -56,6 +57,8 @@ func (p *parts) startServices(ctx context.Context, kept files.Files, opener *bus
 	p.offsite = &offsite.Repositories{State: p.state, Fleet: p.nodes, Secrets: p.secrets, Cluster: bus.ClusterID(p.server.secrets.ca.Root),
 		Dir: filepath.Join(cfg.Dir, "repositories"), WriteBackup: p.writeBackup, Retain: cfg.Retain, Log: cfg.Log}
 	p.snapshots.Offsite = p.offsite
+	p.updates = &updates.Updates{State: p.state, Fleet: p.nodes, Planner: planner, Coordinator: p.coordinator,
+		Interval: cfg.ImageCheckInterval, Log: cfg.Log}
 	p.view = view.View{State: p.state, Fleet: p.nodes, Planner: planner,
 		Waiting: []func() []subjects.Notice{p.coordinator.Waiting, p.coordinator.DataNotices, p.snapshots.Notices, p.offsite.Notices}}
 
@@ -64,6 +67,7 @@ func (p *parts) startServices(ctx context.Context, kept files.Files, opener *bus
 	var tasks sync.WaitGroup
 	tasks.Go(func() { p.secrets.Resume(ctx, cfg.Log) })
 	tasks.Go(func() { p.snapshots.Watch(ctx) })
+	tasks.Go(func() { p.updates.Run(ctx) })
 	return func() {
 		cancel()
 		stopTending()

@@ -52,6 +52,8 @@ type ServiceEntry struct {
 	Jobs *JobDuty `json:"jobs,omitempty"`
 	// LetJobsEnd has a tombstone wait for the jobs that are running, since the service is only moving.
 	LetJobsEnd bool `json:"let_jobs_end,omitempty"`
+	// Interim says that a tombstone only makes way for other data on the same node, so the service is not being removed.
+	Interim bool `json:"interim,omitempty"`
 	Workload
 }
 

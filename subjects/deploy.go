@@ -38,6 +38,8 @@ type DeployRequest struct {
 	Secrets []SealedSecret `json:"secrets,omitempty"`
 	// Confirmed lets a definition with avoid_edges onto an edge that is the only node for services.
 	Confirmed bool `json:"confirmed,omitempty"`
+	// CheckImages has a plan ask the registries whether the tags that the deploy would resolve have moved.
+	CheckImages bool `json:"check_images,omitempty"`
 	// Needs has a master that lacks one of them refuse the request.
 	Needs Needs `json:"needs,omitzero"`
 }
@@ -47,7 +49,7 @@ type ServiceRequest struct {
 	Service string `json:"service"`
 }
 
-// A Plan is what a deploy would do. Image tags are resolved only by the deploy itself.
+// A Plan is what a deploy would do. It goes by the names of images, unless the request has CheckImages.
 type Plan struct {
 	Service string `json:"service"`
 	// Action is create, update, start or none; in `mcp sync` also stop or prune.
@@ -60,6 +62,8 @@ type Plan struct {
 	Owners map[string]string `json:"owners,omitempty"`
 	// Problem is why no node can take it at the moment.
 	Problem string `json:"problem,omitempty"`
+	// Images has what was found of each tag that CheckImages asked about. It is nil from a master that does not know that field.
+	Images []ImageStatus `json:"images,omitzero"`
 }
 
 // The actions of a plan, beside ActionStart and ActionStop.

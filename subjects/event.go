@@ -70,6 +70,9 @@ const (
 	EventSecretRemoved   = "secret.removed"   // it was deleted; data.secret
 	EventImagePushed     = "image.pushed"     // the master has an image; data.image, data.id
 	EventImageRemoved    = "image.removed"    // it has it no more; data.image
+	EventImageOutdated   = "image.outdated"   // once for each: a tag has moved, or has a newer version; data.image, and data.digest or data.tag
+	EventImageUnchecked  = "image.unchecked"  // its registry could not be asked, told once until that works again; data.image
+	EventUpdateFailed    = "update.failed"    // an automatic update did not go through; data.snapshot if one was taken
 	EventSnapshotTaken   = "snapshot.taken"   // there is a new snapshot; data.snapshot, and from a node data.repository
 	EventSnapshotFailed  = "snapshot.failed"  // one could not be taken
 	EventSnapshotOverdue = "snapshot.overdue" // two times for one have passed without any
@@ -141,7 +144,8 @@ func EventKinds() []string {
 		EventServiceStopped, EventMaintenanceOn, EventMaintenanceOff, EventServiceAdopted, EventServicePurged, EventServiceHeld,
 		EventExecStarted, EventForwardStarted, EventRouteAdded, EventRouteRemoved,
 		EventUserAdded, EventUserLoggedIn, EventUserRemoved, EventSecretSet, EventSecretUndone, EventSecretRemoved,
-		EventImagePushed, EventImageRemoved, EventSnapshotTaken, EventSnapshotFailed, EventSnapshotOverdue, EventSnapshotFound,
+		EventImagePushed, EventImageRemoved, EventImageOutdated, EventImageUnchecked, EventUpdateFailed,
+		EventSnapshotTaken, EventSnapshotFailed, EventSnapshotOverdue, EventSnapshotFound,
 		EventSnapshotMissing, EventDataFound, EventDNSFailed, EventDNSRepaired, EventDNSAdded, EventDNSRemoved,
 		EventCertAdded, EventCertRemoved,
 		EventCertRetried,

@@ -66,6 +66,7 @@ var features = []feature{
 		when: func(mode any) bool { return mode == spec.ModeUDP }},
 	{name: featureForward},
 	{name: featureLogFilters},
+	{name: featureImageChecks, of: ofNode, fields: []string{"spec.Update.Auto"}},
 }
 
 const (
@@ -76,6 +77,7 @@ const (
 	featureCalls         = "calls"
 	featureUDP           = "udp"
 	featureForward       = "forward"
+	featureImageChecks   = "image-checks"
 	featureLogFilters    = "log-filters"
 )
 

@@ -54,6 +54,8 @@ func describeNeeds(message any) (what string, needs Needs) {
 		if m.IsFiltered() {
 			return "searching a log", Needs{Master: []string{featureLogFilters}, Node: []string{featureLogFilters}}
 		}
+	case ImageQuery:
+		return "asking a registry", Needs{Master: []string{featureImageChecks}, Node: []string{featureImageChecks}}
 	case VolumeFileRequest:
 		return describeNeeds(m.FileRequest)
 	case TakeRequest:

@@ -173,4 +173,6 @@ type Usage struct {
 	MemoryAvailable uint64  `json:"memory_available"`
 	DiskTotal       uint64  `json:"disk_total"`
 	DiskFree        uint64  `json:"disk_free"`
+	// DiskStuck says that the disk has not answered for a while, so that the other figures are old.
+	DiskStuck bool `json:"disk_stuck,omitempty"`
 }

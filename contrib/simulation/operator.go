@@ -54,6 +54,8 @@ func (w *world) operate(s *service) {
 		// The manual says to wait for every node. This store does not know that there is any data.
 	case roll < 25 || record.Running == nil && roll < 75:
 		w.ask(s, master.Request{Action: "deploy", Definition: w.define(s, worker)})
+	case roll < 30 && record.Running != nil:
+		w.update(s, record.Running)
 	case roll < 45:
 		w.ask(s, master.Request{Action: pick(w, []string{"rollback", "restart", "stop", "start", "start", "undeploy",
 			"maintenance on", "maintenance off"})})
@@ -73,6 +75,19 @@ func (w *world) operate(s *service) {
 	default:
 		w.master.SetSecret(secretName)
 	}
+}
+
+// update moves the tag of a service's image, and has its schedule deploy that.
+func (w *world) update(s *service, running *subjects.Workload) {
+	moved := subjects.Image{ID: fmt.Sprintf("%s:%d", pick(w, []string{"good", "good", "broken", "deaf"}), w.nextSerial())}
+	images := map[string]subjects.Image{}
+	for _, c := range running.Definition.Components {
+		images[c.Name] = moved
+		if c.Once {
+			s.migrated[moved.ID] = false
+		}
+	}
+	w.ask(s, master.Request{Action: "update", Revision: running.Revision, Images: images})
 }
 
 // hasHeardAll reports whether every node is there. Only then does the operator give up data, as the manual says.
@@ -182,6 +197,8 @@ func (w *world) ask(s *service, req master.Request) bool {
 	case s.mayBe == nil:
 	case req.Action == "deploy":
 		s.mayBe = append(s.mayBe, req.Definition.Component(componentName).Image)
+	case req.Action == "update":
+		s.mayBe = append(s.mayBe, req.Images[componentName].ID)
 	case req.Action == "undeploy":
 		s.mayBe = append(s.mayBe, undeployed)
 	case req.Action == "rollback" || req.Action == "start" || stranded:
@@ -209,6 +226,8 @@ func (w *world) conclude(s *service, err error) {
 	switch {
 	case req.Action == "deploy" && image != req.Definition.Component(componentName).Image:
 		w.violate("the deploy of %s was acknowledged, and the store has %s", s.name, image)
+	case req.Action == "update" && image != req.Images[componentName].ID:
+		w.violate("the update of %s was acknowledged, and the store has %s", s.name, image)
 	case strings.HasPrefix(req.Action, "maintenance") && (record.Running.Maintenance != nil) != (req.Action == "maintenance on"):
 		w.violate("%s was acknowledged for %s, and the store has %v", req.Action, s.name, record.Running.Maintenance)
 	case req.Action == "migrate" && record.Running != nil && !slices.Equal(record.Nodes, []string{req.Node}):
@@ -220,5 +239,5 @@ func imageOf(w *subjects.Workload) string {
 	if w == nil {
 		return undeployed
 	}
-	return w.Definition.Component(componentName).Image
+	return w.Images[componentName].ID
 }

@@ -13,7 +13,7 @@ import (
 
 const operator = "admin"
 
-// A Request is an operator's command. Action is deploy, rollback, start, stop, restart, undeploy, drain, migrate,
+// A Request is an operator's command. Action is deploy, update, rollback, start, stop, restart, undeploy, drain, migrate,
 // restore, migrate back, restore back, maintenance on or maintenance off.
 type Request struct {
 	Action     string
@@ -21,6 +21,9 @@ type Request struct {
 	// Node is the one to drain, or to migrate to.
 	Node                string
 	SourceIsDead, Fresh bool
+	// Images are what an update brings to the Revision.
+	Images   map[string]subjects.Image
+	Revision int
 }
 
 // A Call is a question to a node. One of the fields after Node is set.
@@ -98,6 +101,8 @@ func (m *Master) request(v plan.View, req Request) plan.Request {
 			return plan.Move{} // which does nothing
 		}
 		return plan.Rollback{To: to, Present: present}
+	case "update":
+		return plan.Update{From: req.Revision, Images: req.Images}
 	case "undeploy":
 		return plan.Undeploy{}
 	case "maintenance on", "maintenance off":

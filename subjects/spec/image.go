@@ -19,3 +19,6 @@ func (c Component) Version() string {
 	}
 	return "latest"
 }
+
+// FollowsTag reports whether a deploy can find other content under the name of the component's image.
+func (c Component) FollowsTag() bool { return !c.IsProcess() && !strings.Contains(c.Image, "@") }

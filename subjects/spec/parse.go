@@ -115,7 +115,7 @@ func (s *Service) normalize() {
 	s.Vars = nil
 	s.copyLikes()
 	s.Tier = word(s.Tier)
-	s.Update.OnFailure = word(s.Update.OnFailure)
+	s.Update.OnFailure, s.Update.Auto = word(s.Update.OnFailure), normalSchedule(s.Update.Auto)
 	if len(s.Build.Images) == 0 {
 		s.Build.Images = nil
 	}

@@ -40,6 +40,11 @@ func (s Snapshot) IsOverdue(last, deployed, now time.Time) bool {
 	return s.IsScheduled() && now.After(s.Next(s.Next(last)))
 }
 
+// Next returns the first time of Auto after another, in this machine's time zone.
+func (u Update) Next(after time.Time) time.Time {
+	return nextIn(must(parseSchedule(u.Auto)), time.Local, after)
+}
+
 func normalSchedule(text string) string {
 	text = strings.Join(strings.Fields(text), " ")
 	if strings.HasPrefix(text, "@") {

@@ -66,8 +66,10 @@ type Keep struct {
 	Yearly  int `toml:"yearly,omitempty" json:"yearly,omitempty"`
 }
 
-// Update says what a failed deploy leaves running.
+// Update says when moved tags are deployed unasked, and what a failed deploy leaves running.
 type Update struct {
+	// Auto is a schedule.
+	Auto      string `toml:"auto,omitempty" json:"auto,omitempty"`
 	OnFailure string `toml:"on_failure,omitempty" json:"on_failure,omitempty"`
 }
 

@@ -88,6 +88,11 @@ func (s *Service) validate(report func(key, message string)) {
 		"comment", "has a control character")
 	v.environment(s.Env, s.Secrets)
 	v.oneOf("update.on_failure", s.Update.OnFailure, OnFailureRollback, OnFailureKeep)
+	if s.Update.Auto != "" {
+		_, err := parseSchedule(s.Update.Auto)
+		v.check("update.auto", err)
+		v.failIf(!slices.ContainsFunc(s.Components, Component.FollowsTag), "update.auto", "no component has an image whose tag can move")
+	}
 	for name, file := range s.Build.Images {
 		v.failIf(file == "", "build.images."+name, "must name a Dockerfile")
 		only := Service{Build: Build{Images: map[string]string{name: "Dockerfile"}}}

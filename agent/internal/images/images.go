@@ -19,6 +19,7 @@ import (
 	"github.com/nats-io/nats.go"
 
 	"github.com/metacircular/mcp/agent/internal/disk"
+	"github.com/metacircular/mcp/agent/internal/registry"
 	"github.com/metacircular/mcp/agent/internal/runtime"
 	"github.com/metacircular/mcp/agent/internal/runtime/engine"
 	"github.com/metacircular/mcp/subjects"
@@ -45,7 +46,8 @@ type Images struct {
 	// getting is locked for reading while an image is asked for, and for writing while some are removed.
 	getting sync.RWMutex
 	// followers has each *follower as a key.
-	followers sync.Map
+	followers  sync.Map
+	registries registry.Client
 
 	mu   sync.Mutex
 	ours map[string]entry // by the engine's id
@@ -77,9 +79,9 @@ func Load(cfg Config) *Images {
 func (im *Images) Resolve(ctx context.Context, name string) (image engine.Image, warning string, err error) {
 	im.getting.RLock()
 	defer im.getting.RUnlock()
-	full, registry := spec.FullImage(name)
+	full, host := spec.FullImage(name)
 	before, _ := im.cfg.Engine.Local(ctx, full)
-	image, warning, err = im.cfg.Engine.Resolve(im.reporting(ctx, name, subjects.Image{}), name, im.cfg.Login(ctx, registry))
+	image, warning, err = im.cfg.Engine.Resolve(im.reporting(ctx, name, subjects.Image{}), name, im.cfg.Login(ctx, host))
 	if err == nil && warning == "" && image.Digest != "" && image.ID != before.ID && len(image.Tags) <= 1 {
 		im.note(image.ID, entry{Pin: image.ID, Name: full})
 	} else {
@@ -114,11 +116,11 @@ func (im *Images) get(ctx context.Context, pin subjects.Image, used bool) (engin
 	}
 	e := entry{Pin: pin.ID, Name: cmp.Or(pushedName(pin), pin.Digest), Used: used}
 	err := fmt.Errorf("the image %.19s is not on this node and came from no registry; see mcp image push", pin.ID)
-	if _, registry := spec.FullImage(pin.Digest); pin.Pushed {
+	if _, host := spec.FullImage(pin.Digest); pin.Pushed {
 		e.Layers, err = im.load(im.reporting(ctx, pin.Short(), pin), pin)
 	} else if pin.Digest != "" {
 		repository, _, _ := strings.Cut(pin.Digest, "@")
-		err = im.cfg.Engine.Pull(im.reporting(ctx, repository, pin), pin.Digest, im.cfg.Login(ctx, registry))
+		err = im.cfg.Engine.Pull(im.reporting(ctx, repository, pin), pin.Digest, im.cfg.Login(ctx, host))
 	}
 	var image engine.Image
 	if err == nil {

@@ -247,6 +247,7 @@ func (s *Service) stored(r Record) {
 	s.switched = false
 	clear(s.repairs) // bringing back what ran before is no crash loop
 	switch {
+	case r.Entry.Tombstone && r.Entry.Interim:
 	case r.Entry.Tombstone:
 		s.emit(subjects.EventServiceRemoved, "", nil, "%s was removed", s.name())
 	case r.Outcome == Applied && r.Sealed: // it is in place only after the commit

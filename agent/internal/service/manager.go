@@ -235,6 +235,14 @@ func (m *Manager) Pull(ctx context.Context, req subjects.PullRequest) (subjects.
 	return subjects.PullReply{Image: image.Image, Confirmed: image.Confirmed, Volumes: image.Volumes, Warning: warning}, err
 }
 
+// CheckImage asks a registry about a tag.
+func (m *Manager) CheckImage(ctx context.Context, q subjects.ImageQuery) (subjects.ImageNews, error) {
+	if m.cfg.Engine == nil {
+		return subjects.ImageNews{}, errNoEngine
+	}
+	return m.cfg.Images.Check(ctx, q)
+}
+
 func (m *Manager) recentImages() map[string]bool {
 	pins := map[string]bool{}
 	for _, u := range m.all() {

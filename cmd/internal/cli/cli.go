@@ -49,7 +49,7 @@ func Root() *cobra.Command {
 	group("Change services", a.deployCommand(), a.syncCommand(), a.startCommand(), a.stopCommand(), a.restartCommand(),
 		a.rollbackCommand(), a.maintenanceCommand(), a.undeployCommand(), a.purgeCommand(), a.adoptCommand())
 	group("Look at services", a.listCommand(), a.psCommand(), a.statusCommand(), a.showCommand(), a.historyCommand(),
-		a.logsCommand(), a.jobCommand())
+		a.logsCommand(), a.jobCommand(), a.outdatedCommand())
 	group("Watch the fleet", a.uiCommand(), a.eventsCommand(), a.alertsCommand(), a.topCommand(), a.doctorCommand())
 	group("Work in a service", a.execCommand(), a.forwardCommand(), a.runCommand(), a.pushCommand(), a.pullCommand())
 	group("Look after data", a.snapshotCommand(), a.restoreCommand(), a.migrateCommand(), a.repositoryCommand())

@@ -17,6 +17,7 @@ import (
 	"github.com/metacircular/mcp/cmd/internal/compose"
 	"github.com/metacircular/mcp/cmd/internal/program"
 	"github.com/metacircular/mcp/subjects"
+	"github.com/metacircular/mcp/subjects/spec"
 )
 
 func (a *app) deployCommand() *cobra.Command {
@@ -165,12 +166,16 @@ const (
 // planDeploy fails if the deploy would be refused.
 func (a *app) planDeploy(ctx context.Context, req subjects.DeployRequest, f *definitionFile) error {
 	var plan subjects.Plan
+	req.CheckImages = true
 	err := a.connected(ctx, func(c *client.Client) (err error) {
 		plan, err = preview(ctx, c, req, f)
 		return err
 	})
 	if err != nil {
 		return err
+	}
+	if plan.Images == nil && !req.KeepImages && slices.ContainsFunc(req.Definition.Components, spec.Component.FollowsTag) {
+		warn("the master is too old to say whether a tag has moved, which the deploy would take")
 	}
 	errs := []error{show(a, plan, printPlan)}
 	for _, claim := range slices.Sorted(maps.Keys(plan.Owners)) {
@@ -198,8 +203,17 @@ func printPlan(p subjects.Plan) {
 	if action == subjects.ActionNone {
 		action = "unchanged"
 	}
+	images := ""
+	for _, image := range p.Images {
+		if image.Moved != "" {
+			images += fmt.Sprintf("The image of %s, %s, has moved from %s to %.19s.\n", image.Component, image.Image, image.Running, image.Moved)
+		} else if image.Problem != "" {
+			images += fmt.Sprintf("The image of %s, %s, may have moved: %s\n", image.Component, image.Image, image.Problem)
+			action = strings.Replace(action, "unchanged", "the same definition", 1)
+		}
+	}
 	if len(p.Nodes) > 0 {
 		action += " on " + strings.Join(p.Nodes, ", ")
 	}
-	fmt.Print(program.Printable(p.Service + ": " + action + "\n" + p.Diff))
+	fmt.Print(program.Printable(p.Service + ": " + action + "\n" + p.Diff + images))
 }

@@ -72,6 +72,9 @@ type Master struct {
 		Dir    string `toml:"dir"`
 		Retain int    `toml:"retain"`
 	} `toml:"snapshots"`
+	Images struct {
+		CheckInterval spec.Duration `toml:"check_interval"`
+	} `toml:"images"`
 	Healing struct {
 		Delay      spec.Duration `toml:"delay"`
 		StartDelay spec.Duration `toml:"start_delay"`
@@ -144,6 +147,9 @@ func LoadMaster(path string) (*Master, []tomlfile.Problem, error) {
 	c.Snapshots.Dir = cmp.Or(f.path(c.Snapshots.Dir), filepath.Join(c.Server.Dir, "snapshots"))
 	if c.Snapshots.Retain < 1 {
 		f.Add("snapshots.retain", "must be at least 1")
+	}
+	if interval := time.Duration(c.Images.CheckInterval); interval != 0 && interval < time.Second {
+		f.Add("images.check_interval", `must be at least 1s; "24h" checks daily`)
 	}
 	f.nodes(c.Nodes)
 	for i, issuer := range c.Identity.Issuers {
@@ -330,6 +336,7 @@ func (c *Master) Config() master.Config {
 		HealthTimeout:   time.Duration(c.Timeouts.HealthCheck),
 		UndeployTimeout: time.Duration(c.Timeouts.Undeploy),
 	}
+	cfg.ImageCheckInterval = time.Duration(c.Images.CheckInterval)
 	for _, n := range c.Nodes {
 		cfg.Nodes = append(cfg.Nodes, master.KnownNode{Name: n.Name, Role: n.Role, Addresses: n.All()})
 	}

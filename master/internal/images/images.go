@@ -39,6 +39,14 @@ type Images struct {
 	Files files.Files
 
 	changing sync.Mutex
+	// awaited has the layers that pushes count on, between their question and their end.
+	awaited map[string]lease
+}
+
+// A lease keeps a layer from being collected. One whose push was given up ends with its time.
+type lease struct {
+	pushes int
+	until  time.Time
 }
 
 var digest = regexp.MustCompile(`^sha256:[0-9a-f]{64}$`)
@@ -49,9 +57,17 @@ func layerName(digest string) string {
 
 func keyOf(id string) string { return strings.TrimPrefix(id, "sha256:") }
 
-// Missing returns the layers that the master lacks.
+// Missing returns the layers that the master lacks. It keeps all of the image's until the push has ended.
 func (im *Images) Missing(_ context.Context, image subjects.PushedImage) (missing subjects.Layers, err error) {
+	im.changing.Lock()
+	defer im.changing.Unlock()
+	if im.awaited == nil {
+		im.awaited = map[string]lease{}
+	}
 	for _, layer := range image.Layers {
+		if digest.MatchString(layer) {
+			im.awaited[layerName(layer)] = lease{im.awaited[layerName(layer)].pushes + 1, time.Now().Add(strayFor)}
+		}
 		_, listed := im.Files.Index.Get(layerName(layer))
 		if _, lost := os.Stat(im.Files.Path(layerName(layer))); (!listed || lost != nil) && !slices.Contains(missing.Digests, layer) {
 			missing.Digests = append(missing.Digests, layer)
@@ -124,6 +140,11 @@ func (im *Images) record(name string, image subjects.PushedImage) error {
 	if err := im.State.Images.Put(keyOf(image.ID), image); err != nil {
 		return err
 	}
+	for _, layer := range image.Layers {
+		if l, ok := im.awaited[layerName(layer)]; ok {
+			im.awaited[layerName(layer)] = lease{max(l.pushes-1, 0), l.until}
+		}
+	}
 	return im.State.Tags.Put(state.TagKey(name), state.Tag{Name: name, ID: image.ID})
 }
 
@@ -195,6 +216,7 @@ func (im *Images) GetLayer(ctx context.Context, req subjects.LayerRequest) (none
 func (im *Images) Collect(ctx context.Context) error {
 	im.changing.Lock()
 	defer im.changing.Unlock()
+	maps.DeleteFunc(im.awaited, func(_ string, l lease) bool { return l.pushes == 0 || time.Now().After(l.until) })
 	if len(im.Files.Index.All()) == 0 {
 		return nil
 	}
@@ -218,6 +240,9 @@ func (im *Images) Collect(ctx context.Context) error {
 		if !used[image.ID] {
 			errs = append(errs, im.State.Images.Delete(keyOf(image.ID)))
 		}
+	}
+	for name := range im.awaited {
+		needed[name] = true
 	}
 	for _, f := range im.Files.Index.All() {
 		if keep, known := needed[f.Name]; strings.HasPrefix(f.Name, files.Layers) && !keep &&

@@ -82,6 +82,9 @@ func (r Rollback) admit(v View) (Save, error) {
 	if last := r.Present.Last; last != nil && w.ChangesImageOnData(last.Workload) {
 		step.Status, step.Detail = subjects.StepWarning, step.Detail+"; its volumes stay as the later image left them"
 	}
+	if running := r.Present.Running; running == nil || len(running.Stopped) > 0 {
+		step.Status, step.Detail = subjects.StepWarning, step.Detail+"; what was stopped is started"
+	}
 	save, err := v.rollOutAnywhere("rollback", w, r.Present, false)
 	if err != nil {
 		return Save{}, err

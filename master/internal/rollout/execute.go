@@ -59,7 +59,7 @@ func (e *execution) do(ctx context.Context, step plan.Step) (answer plan.Answer,
 	case plan.SetRoute:
 		answer.Edges, answer.Err = e.setRoute(ctx, s)
 	case plan.Pull:
-		answer.Pulled, answer.Err = e.pull(ctx, s)
+		answer.Pulled, answer.Err = e.Pull(ctx, s.Node, s.Request)
 	case plan.Work:
 		answer.Err = e.work(ctx, s)
 	case plan.Undo:
@@ -167,11 +167,11 @@ func (e *execution) setRoute(ctx context.Context, s plan.SetRoute) ([]plan.EdgeA
 	return e.Routes.Set(ctx, s.Route)
 }
 
-// pull goes on for as long as it makes progress.
-func (e *execution) pull(ctx context.Context, s plan.Pull) (subjects.PullReply, error) {
-	limited, cancel := withBudget(ctx, "deploy", e.DeployTimeout)
+// Pull has a node fetch an image, for as long as that makes progress.
+func (c *Coordinator) Pull(ctx context.Context, node string, req subjects.PullRequest) (subjects.PullReply, error) {
+	limited, cancel := withBudget(ctx, "deploy", c.DeployTimeout)
 	defer cancel()
-	rep, err := fleet.Call(limited, e.Fleet, subjects.ImagePull, s.Node, s.Request)
+	rep, err := fleet.Call(limited, c.Fleet, subjects.ImagePull, node, req)
 	if err != nil && limited.Err() != nil { // the node is there, but its answer is not
 		return rep, fmt.Errorf("the node reported no progress until %w", context.Cause(limited))
 	}

@@ -44,6 +44,12 @@ func (c *Coordinator) Rollback(ctx context.Context, req subjects.RevisionRequest
 	})
 }
 
+// Update deploys other images for a service's own schedule.
+func (c *Coordinator) Update(ctx context.Context, service string, update plan.Update) error {
+	_, err := c.changeAs(ctx, subjects.Master, service, just(update))
+	return err
+}
+
 // Start runs what was stopped, or deploys the last revision of what was undeployed.
 func (c *Coordinator) Start(ctx context.Context, req subjects.ComponentRequest) (subjects.Result, error) {
 	return c.act(ctx, subjects.ActionStart, req)
@@ -137,25 +143,6 @@ func (c *Coordinator) DataNotices() (notices []subjects.Notice) {
 // just is for a request that needs nothing looked up in its turn.
 func just(request plan.Request) func() (plan.Request, error) {
 	return func() (plan.Request, error) { return request, nil }
-}
-
-// Snapshot copies a service's volumes to the master, or has its node send them to its repository.
-// That may take days, so it does not keep the service's turn: the node sees to it that the data stays the same.
-func (c *Coordinator) Snapshot(ctx context.Context, req subjects.ServiceRequest) (result subjects.Result, err error) {
-	result.Service = req.Service
-	var offsite *state.Service
-	err = c.inTurn(ctx, req.Service, func() (err error) {
-		if v := c.view(req.Service); v.CheckData() == nil && v.Record.Current.Definition.Snapshot.Repository != "" {
-			offsite = &v.Record
-			return nil
-		}
-		result, err = c.Snapshots.Take(ctx, req.Service, bus.Caller(ctx))
-		return err
-	})
-	if offsite == nil {
-		return result, err
-	}
-	return c.Snapshots.Offsite.Take(ctx, *offsite)
 }
 
 // Show returns what a service runs, or last ran.

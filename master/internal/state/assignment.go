@@ -56,7 +56,7 @@ func (s *State) Entry(service, node string) (subjects.ServiceEntry, bool) {
 	entry := subjects.ServiceEntry{Stamp: slot.Stamp, Service: service, Tombstone: slot.Tombstone, Data: slot.Data, Jobs: slot.Jobs}
 	record, _ := s.Services.Get(service)
 	if !ok || slot.Tombstone {
-		entry.LetJobsEnd = record.letsJobsEnd()
+		entry.LetJobsEnd, entry.Interim = record.letsJobsEnd(), record.awaitsDataOn(node)
 		return entry, ok
 	}
 	if t := record.Transfer; t != nil && t.Trial != nil && t.Trial.ID == slot.Target {
@@ -79,6 +79,9 @@ func (s *State) Entry(service, node string) (subjects.ServiceEntry, bool) {
 
 // letsJobsEnd reports whether a tombstone is only for a move or a restore, which can wait for a job.
 func (s Service) letsJobsEnd() bool { return s.Running() != nil && s.Current.Definition.HasJobs() }
+
+// awaitsDataOn reports whether a node is the target of a restore or a move.
+func (s Service) awaitsDataOn(node string) bool { return s.Transfer != nil && s.Transfer.To == node }
 
 // IsHeld reports whether a node has an entry that is not in the master's history.
 // The head must have been read before this call: the master writes before it sends.

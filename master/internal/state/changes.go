@@ -53,7 +53,10 @@ func (s *State) Assign(service, node, target string, duty *subjects.JobDuty, see
 		}
 	}
 	if slot.Tombstone { // a sync may confirm it, and so drop the slot, at any moment
-		return subjects.ServiceEntry{Stamp: slot.Stamp, Service: service, Tombstone: true, Data: slot.Data, LetJobsEnd: record.letsJobsEnd()}, nil
+		return subjects.ServiceEntry{
+			Stamp: slot.Stamp, Service: service, Tombstone: true, Data: slot.Data,
+			LetJobsEnd: record.letsJobsEnd(), Interim: record.awaitsDataOn(node),
+		}, nil
 	}
 	entry, ok := s.Entry(service, node)
 	if !ok {

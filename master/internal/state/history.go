@@ -54,5 +54,8 @@ func (s *State) Erase(service string, history []Revision) error {
 	if err := s.eraseBundles(service); err != nil {
 		return err
 	}
+	if err := s.ImageChecks.Delete(ImageCheckKey(service)); err != nil {
+		return err
+	}
 	return s.Services.Delete(service)
 }

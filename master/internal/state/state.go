@@ -40,6 +40,7 @@ type State struct {
 	Secrets            *kv.Table[Secret]
 	Images             *kv.Table[subjects.PushedImage]
 	Tags               *kv.Table[Tag]
+	ImageChecks        *kv.Table[ImageCheck]
 	Snapshots          *kv.Table[subjects.Snapshot]
 	Repositories       *kv.Table[Repository]
 	Offsite            *kv.Table[subjects.Snapshot]
@@ -97,6 +98,7 @@ func Open(ctx context.Context, store *kv.Store, log *slog.Logger) (*State, error
 		load(ctx, store, &s.Secrets, "secrets", ">"),
 		load(ctx, store, &s.Images, "images", "*"),
 		load(ctx, store, &s.Tags, "images", "tag.*"),
+		load(ctx, store, &s.ImageChecks, "images", "check.*"),
 		load(ctx, store, &s.Snapshots, "snapshots", ">"),
 		load(ctx, store, &s.Repositories, "repositories", "*"),
 		load(ctx, store, &s.Offsite, "repositories", "*.*.*"),

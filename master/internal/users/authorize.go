@@ -45,7 +45,7 @@ var deployerVerbs = []string{
 	subjects.Deploy.Verb, subjects.PlanDeploy.Verb, subjects.Undeploy.Verb, subjects.Start.Verb,
 	subjects.Stop.Verb, subjects.Restart.Verb, subjects.Rollback.Verb, subjects.Show.Verb,
 	subjects.ShowRevision.Verb, subjects.Logs.Verb, subjects.SnapshotCreate.Verb, subjects.ImagePut.Verb,
-	subjects.FilesMissing.Verb, subjects.FilesPut.Verb, subjects.Maintain.Verb,
+	subjects.FilesMissing.Verb, subjects.FilesPut.Verb, subjects.Maintain.Verb, subjects.OutdatedCheck.Verb,
 }
 
 func serviceOf(req any) (service string, open bool) {

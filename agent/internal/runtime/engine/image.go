@@ -41,6 +41,11 @@ type Image struct {
 	digests []string // all that the engine knows it by
 }
 
+// HasDigest reports whether the engine got the image through a manifest or index with a digest.
+func (i Image) HasDigest(digest string) bool {
+	return slices.ContainsFunc(i.digests, func(known string) bool { return strings.HasSuffix(known, "@"+digest) })
+}
+
 // Resolve fetches what an image's name means now. If the registry does not give
 // it and the engine has an image of that name, that is used, with a warning.
 func (e *Engine) Resolve(ctx context.Context, name, login string) (image Image, warning string, err error) {
