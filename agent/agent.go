@@ -229,6 +229,7 @@ func (a *agent) serve(context.Context) error {
 		TrustedProxies: cfg.TrustedProxies,
 		MaxConnections: cfg.MaxConnections,
 		Admin:          a.serveAdmin,
+		DialMaster:     a.dialDashboard,
 		Certs:          a.certs,
 		Network:        a.network,
 		Zone:           lateZone{a},

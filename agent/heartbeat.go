@@ -116,6 +116,7 @@ func (a *agent) heartbeat(ctx context.Context) subjects.Heartbeat {
 	observed := a.pulse.boot + "-" + strconv.FormatUint(a.pulse.count.Load(), 10)
 	beat := a.gauge.figures(func() subjects.Heartbeat { return a.read(ctx) })
 	beat.Time, beat.Observed, beat.Stopping = time.Now().UTC(), observed, a.stopping.Load()
+	beat.Started = a.started
 	beat.Problem = cmp.Or(beat.Problem, a.engine.problem())
 	beat.Fallbacks, beat.Names, beat.Warnings = a.network.Fallbacks(), a.names.Version(), a.warnings()
 	if failing := a.failingCerts.Load(); failing != nil {

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"io"
 	"slices"
+	"sync"
 
 	"github.com/metacircular/mcp/subjects"
 )
@@ -77,4 +78,17 @@ func (s *Stream) Wait() error {
 			return err
 		}
 	}
+}
+
+// Carry joins a connection to the stream, and closes it once either has ended.
+func (s *Stream) Carry(conn io.ReadWriteCloser) {
+	var sending sync.WaitGroup
+	sending.Go(func() {
+		defer conn.Close()
+		_ = s.SendAll(conn) // if the other side is not told, it learns from the stream's end
+	})
+	_, _ = io.Copy(conn, s.Reader(nil)) // however it ends, so does the connection
+	conn.Close()
+	s.cancel(ErrStreamClosed)
+	sending.Wait()
 }

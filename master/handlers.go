@@ -9,6 +9,7 @@ import (
 	"github.com/metacircular/mcp/bus"
 	"github.com/metacircular/mcp/kv"
 	"github.com/metacircular/mcp/master/internal/alert"
+	"github.com/metacircular/mcp/master/internal/dashboard"
 	"github.com/metacircular/mcp/master/internal/feed"
 	"github.com/metacircular/mcp/master/internal/fleet"
 	"github.com/metacircular/mcp/master/internal/images"
@@ -48,6 +49,7 @@ type parts struct {
 	records     *records.Keeper
 	images      *images.Images
 	updates     *updates.Updates
+	dashboard   *dashboard.Dashboard
 	masters     *members.Members
 }
 
@@ -117,6 +119,8 @@ func (p *parts) muxes(log *slog.Logger) []*bus.Mux {
 	bus.Handle(api, subjects.UserAdd, operators.Add)
 	bus.Handle(api, subjects.UserList, operators.List)
 	bus.Handle(api, subjects.UserRemove, operators.Remove)
+	bus.Handle(api, subjects.DashboardLink, p.dashboard.Link)
+	bus.Handle(api, subjects.DashboardSignOut, p.dashboard.Sessions.SignOutAll)
 	bus.Handle(api, subjects.SecretSet, p.secrets.Set)
 	bus.Handle(api, subjects.SecretList, p.secrets.List)
 	bus.Handle(api, subjects.SecretRemove, p.secrets.Remove)
@@ -171,6 +175,7 @@ func (p *parts) muxes(log *slog.Logger) []*bus.Mux {
 	bus.Handle(rpc, subjects.CertOrder, issuer.Order)
 	bus.Handle(rpc, subjects.CertAdvice, issuer.Advice)
 	bus.Handle(rpc, subjects.CertFetch, issuer.Fetch)
+	bus.Handle(rpc, subjects.DashboardOpen, p.dashboard.Open)
 
 	join := bus.NewMux(subjects.ScopeJoin, log)
 	bus.Handle(join, subjects.Join, nodes.Join)

@@ -91,6 +91,7 @@ func (s *server) lead(ctx context.Context) error {
 			return p.alerts.Start()
 		},
 		func() (func(), error) { return p.serve(hub.Conn, cfg.Log) },
+		func() (func(), error) { return p.startDashboard(store.Context(), opener), nil },
 	} {
 		stop, err := start()
 		if err != nil {

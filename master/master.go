@@ -76,6 +76,7 @@ type Config struct {
 	Issuers []Issuer
 	// Providers are those at which the clients of routes sign in.
 	Providers []Provider
+	Dashboard Dashboard
 
 	// PackBackup makes the file of a backup that goes to a repository, from a folder as Backup fills it. It adds the
 	// configuration, and seals it with a passphrase that cannot be guessed. Without it the master cannot back itself up.

@@ -53,14 +53,16 @@ func (p *parts) startServices(ctx context.Context, kept files.Files, opener *bus
 		Healing:         plan.Healing{Delay: cfg.HealDelay, StartDelay: cfg.StartDelay, Started: time.Now()},
 	}
 	p.secrets = &secrets.Secrets{State: p.state, Fleet: p.nodes, Opener: opener, Turns: turns, SessionSeed: p.server.secrets.sessionSeed(),
-		ForDNS: cfg.PublicDNS.Secret, Roll: p.coordinator.RollSecrets, Finish: p.coordinator.Finish}
+		ForMaster: p.ownSecrets(), Roll: p.coordinator.RollSecrets, Finish: p.coordinator.Finish}
 	p.offsite = &offsite.Repositories{State: p.state, Fleet: p.nodes, Secrets: p.secrets, Cluster: bus.ClusterID(p.server.secrets.ca.Root),
 		Dir: filepath.Join(cfg.Dir, "repositories"), WriteBackup: p.writeBackup, Retain: cfg.Retain, Log: cfg.Log}
 	p.snapshots.Offsite = p.offsite
 	p.updates = &updates.Updates{State: p.state, Fleet: p.nodes, Planner: planner, Coordinator: p.coordinator,
 		Interval: cfg.ImageCheckInterval, Log: cfg.Log}
+	p.dashboard = p.newDashboard()
 	p.view = view.View{State: p.state, Fleet: p.nodes, Planner: planner,
-		Waiting: []func() []subjects.Notice{p.coordinator.Waiting, p.coordinator.DataNotices, p.snapshots.Notices, p.offsite.Notices}}
+		Waiting: []func() []subjects.Notice{p.coordinator.Waiting, p.coordinator.DataNotices, p.snapshots.Notices, p.offsite.Notices,
+			p.dashboard.Notices}}
 
 	stopOffsite, stopTending := p.offsite.Tend(), p.coordinator.Tend(ctx)
 	ctx, cancel := context.WithCancel(ctx)
@@ -74,4 +76,16 @@ func (p *parts) startServices(ctx context.Context, kept files.Files, opener *bus
 		stopOffsite()
 		tasks.Wait()
 	}
+}
+
+// ownSecrets returns the table of the configuration that needs each secret.
+func (p *parts) ownSecrets() map[string]string {
+	cfg, tables := p.server.cfg, map[string]string{}
+	if cfg.PublicDNS.Secret != "" {
+		tables[cfg.PublicDNS.Secret] = "acme.dns"
+	}
+	if cfg.Dashboard.OIDC != "" {
+		tables[p.state.Providers[cfg.Dashboard.OIDC].Secret] = "dashboard"
+	}
+	return tables
 }

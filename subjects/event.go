@@ -57,13 +57,15 @@ const (
 	EventServicePurged     = "service.purged"     // its history and volumes were deleted
 	EventServiceHeld       = "service.held"       // a node has an entry that the master did not make
 
-	EventExecStarted    = "exec.started"    // an operator ran a command, with exec or run; data.program
-	EventForwardStarted = "forward.started" // mcp forward connected, told once in ten minutes at most; data.port
-	EventRouteAdded     = "route.added"     // a manual route was added; data.hostname
-	EventRouteRemoved   = "route.removed"   // a manual route was removed; data.hostname
-	EventUserAdded      = "user.added"      // an operator was added; data.user, data.role
-	EventUserLoggedIn   = "user.login"      // a token was traded for credentials; data.user, data.role, data.issuer, data.subject
-	EventUserRemoved    = "user.removed"    // an operator was cut off; data.user
+	EventExecStarted     = "exec.started"     // an operator ran a command, with exec or run; data.program
+	EventForwardStarted  = "forward.started"  // mcp forward connected, told once in ten minutes at most; data.port
+	EventRouteAdded      = "route.added"      // a manual route was added; data.hostname
+	EventRouteRemoved    = "route.removed"    // a manual route was removed; data.hostname
+	EventUserAdded       = "user.added"       // an operator was added; data.user, data.role
+	EventUserLoggedIn    = "user.login"       // a token was traded for credentials; data.user, data.role, data.issuer, data.subject
+	EventDashboardLogin  = "dashboard.login"  // a browser signed in to the master's dashboard; data.user, data.role
+	EventDashboardLogout = "dashboard.logout" // one or all of a user's signed out; data.user
+	EventUserRemoved     = "user.removed"     // an operator was cut off; data.user
 
 	EventSecretSet       = "secret.set"       // a secret has a new value; data.secret
 	EventSecretUndone    = "secret.undone"    // a service failed with it, and the old one is back; data.secret
@@ -143,7 +145,8 @@ func EventKinds() []string {
 		EventMasterLeading, EventDeployStarted, EventDeploySucceeded, EventDeployFailed, EventServiceUndeployed, EventServiceStarted,
 		EventServiceStopped, EventMaintenanceOn, EventMaintenanceOff, EventServiceAdopted, EventServicePurged, EventServiceHeld,
 		EventExecStarted, EventForwardStarted, EventRouteAdded, EventRouteRemoved,
-		EventUserAdded, EventUserLoggedIn, EventUserRemoved, EventSecretSet, EventSecretUndone, EventSecretRemoved,
+		EventUserAdded, EventUserLoggedIn, EventDashboardLogin, EventDashboardLogout,
+		EventUserRemoved, EventSecretSet, EventSecretUndone, EventSecretRemoved,
 		EventImagePushed, EventImageRemoved, EventImageOutdated, EventImageUnchecked, EventUpdateFailed,
 		EventSnapshotTaken, EventSnapshotFailed, EventSnapshotOverdue, EventSnapshotFound,
 		EventSnapshotMissing, EventDataFound, EventDNSFailed, EventDNSRepaired, EventDNSAdded, EventDNSRemoved,

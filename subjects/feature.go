@@ -66,6 +66,7 @@ var features = []feature{
 		when: func(mode any) bool { return mode == spec.ModeUDP }},
 	{name: featureForward},
 	{name: featureLogFilters},
+	{name: "dashboard", of: ofEdge, fields: []string{"subjects.Backend.Master"}},
 	{name: featureImageChecks, of: ofNode, fields: []string{"spec.Update.Auto"}},
 }
 

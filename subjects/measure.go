@@ -50,6 +50,8 @@ type Sample struct {
 	Latency [16]uint32 `json:"latency"`
 	// Abandoned counts those of Requests whose client left before a reply began. Their latency is how long it waited.
 	Abandoned uint32 `json:"abandoned,omitempty"`
+	// Waiting counts the requests whose reply has not begun yet. Only the current sample has it.
+	Waiting uint32 `json:"waiting,omitempty"`
 	// Refused are not among Requests.
 	Refused Refusals `json:"refused,omitzero"`
 }

@@ -86,6 +86,8 @@ type Node struct {
 	Services      int        `json:"services"`
 	LastHeartbeat *time.Time `json:"last_heartbeat"`
 	Usage         Usage      `json:"usage,omitzero"`
+	// AgentStarted is by the master's clock. The node's traffic is counted from then on.
+	AgentStarted time.Time `json:"agent_started,omitzero"`
 	// ClockOffset is how many seconds its clock is ahead of the master's.
 	ClockOffset float64 `json:"clock_offset,omitempty"`
 }
@@ -143,6 +145,8 @@ type Heartbeat struct {
 	Usage
 	// Time is by the node's clock.
 	Time time.Time `json:"time,omitzero"`
+	// Started is when the agent did, by that clock.
+	Started time.Time `json:"started,omitzero"`
 	// FailingCerts names a few of the certificates that it cannot get or renew.
 	FailingCerts []string `json:"failing_certs,omitempty"`
 	// Containers counts running instances, processes included.

@@ -2,6 +2,7 @@ package subjects
 
 import (
 	"encoding/json"
+	"slices"
 	"strings"
 )
 
@@ -59,4 +60,20 @@ func (c Claims) find(name string) json.RawMessage {
 		}
 	}
 	return nil
+}
+
+// ScopesOf returns those to ask for, given what the provider says of itself. Groups are asked for only
+// where they are offered, since some providers refuse a scope that they do not know.
+func (p Provider) ScopesOf(discovered Claims) []string {
+	scopes := p.Scopes
+	if len(scopes) == 0 {
+		scopes = []string{"profile", "email"}
+		if slices.Contains(discovered.Values("scopes_supported"), "groups") {
+			scopes = append(scopes, "groups")
+		}
+	}
+	if !slices.Contains(scopes, "openid") {
+		scopes = append([]string{"openid"}, scopes...)
+	}
+	return scopes
 }

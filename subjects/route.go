@@ -59,10 +59,15 @@ type Backend struct {
 	ServerName string `json:"server_name,omitempty"`
 	// CA is the root to trust, in PEM. The default is the cluster's and the node's own.
 	CA string `json:"ca,omitempty"`
+	// Master says that it is the master's dashboard, which an edge reaches over its link to the bus and at no address.
+	Master bool `json:"master,omitempty"`
 }
 
 // Address returns HOST:PORT.
 func (b Backend) Address() string { return net.JoinHostPort(b.Hostname, strconv.Itoa(b.Port)) }
+
+// IsDashboard reports whether the route leads to the master's dashboard.
+func (r Route) IsDashboard() bool { return r.Backend != nil && r.Backend.Master }
 
 // Key names the route in the store and in files: its hostname, with "_PORT" unless that is 443, or "tcp_PORT" or "udp_PORT".
 // A wildcard's * is a _, and a path adds "=" and a digest. Two routes with one key cannot be served together.

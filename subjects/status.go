@@ -57,6 +57,10 @@ type Service struct {
 	Wanted string `json:"wanted"`
 	// Observed is the state of its instances, the worst if they differ; empty if it has none.
 	Observed string `json:"observed"`
+	// Reason says which instance has that state and why, unless they all run.
+	Reason string `json:"reason,omitempty"`
+	// ByNode is Observed for each node, if it is on several.
+	ByNode map[string]string `json:"by_node,omitempty"`
 	// Running of its Instances are.
 	Running   int      `json:"running"`
 	Instances int      `json:"instances"`
@@ -120,7 +124,7 @@ type Observation struct {
 
 // A Notice is something unfinished or unexpected.
 type Notice struct {
-	// Kind is owed, held, waiting, outdated, data, snapshot, repository or maintenance.
+	// Kind is owed, held, waiting, outdated, data, snapshot, repository, maintenance or dashboard.
 	Kind    string `json:"kind"`
 	Node    string `json:"node"`
 	Service string `json:"service,omitempty"`
@@ -142,6 +146,8 @@ const (
 	NoticeRepository = "repository"
 	// NoticeMaintenance is about a service whose routes serve a page in place of it.
 	NoticeMaintenance = "maintenance"
+	// NoticeDashboard is about a hostname at which the master cannot serve its dashboard.
+	NoticeDashboard = "dashboard"
 )
 
 // Running counts the instances that have been started and have not ended.

@@ -44,6 +44,8 @@ type EventFilter struct {
 	Kinds []string `json:"kinds,omitempty"`
 	// Severity is the least.
 	Severity Severity `json:"severity,omitempty"`
+	// Text has words that must each be somewhere in an event, in any case. The first release ignores it.
+	Text string `json:"text,omitempty"`
 }
 
 // Matches reports whether the filter selects an event.
@@ -53,7 +55,20 @@ func (f EventFilter) Matches(e Event) bool {
 	order := []Severity{SeverityWarning, SeverityError}
 	return is(f.Source, e.Source) && is(f.Service, e.Service) && is(f.Node, e.Node) && !e.Time.Before(f.Since) &&
 		(len(f.Kinds) == 0 || slices.Contains(f.Kinds, e.Kind) || slices.Contains(f.Kinds, noun)) &&
-		slices.Index(order, e.Severity) >= slices.Index(order, f.Severity)
+		slices.Index(order, e.Severity) >= slices.Index(order, f.Severity) && e.hasWords(f.Text)
+}
+
+func (e Event) hasWords(words string) bool {
+	if words == "" {
+		return true
+	}
+	text := strings.ToLower(strings.Join([]string{e.Kind, string(e.Severity), e.Message, e.Service, e.Node, e.Actor}, " "))
+	for word := range strings.FieldsSeq(strings.ToLower(words)) {
+		if !strings.Contains(text, word) {
+			return false
+		}
+	}
+	return true
 }
 
 // An EventsRequest asks for the events that follow one.

@@ -14,11 +14,13 @@ import (
 	"github.com/metacircular/mcp/subjects"
 )
 
-// dashboard starts mcp ui and returns its link.
+// dashboard starts mcp ui and returns its link, as a browser outside the lab must have it.
 func dashboard(c *lab.Cluster, m *lab.Machine, flags ...string) (*lab.Process, string) {
 	ui := m.StartCommand("ui", c.Command(append([]string{"ui"}, flags...)...))
 	ui.Await("Open this in a browser")
-	return ui, strings.Fields(ui.Log())[0]
+	link := strings.Fields(ui.Log())[0]
+	address, _, _ := strings.Cut(strings.TrimPrefix(link, "http://"), "/")
+	return ui, strings.Replace(link, address, m.Expose(address), 1)
 }
 
 func TestDashboardFollowsTheFleet(t *testing.T) {
@@ -44,6 +46,7 @@ func TestDashboardFollowsTheFleet(t *testing.T) {
 	tab.Await(".wires text", "tunnel", "direct")
 	tab.Await("[data-node=pi]", "Load", "Memory", "Disk")
 	tab.Await(".tiles", "5services running")
+	tab.Await(".verdict", "Nothing is wrong")
 	tab.Survey("map")
 
 	const markup = `<img src=x onerror="window.ran=1">`
@@ -54,30 +57,27 @@ func TestDashboardFollowsTheFleet(t *testing.T) {
 	public.Refused(notesURL + "/file?path=/missing")
 	tab.Await("main", "revision 2", markup+" as a comment", markup+" as a line", "2 in all, 1 failed", "half within")
 	lab.Equal(t, "the images", tab.Eval(`document.querySelectorAll("main img").length`), 0)
-	tab.Survey("service")
 
 	run := public.Must(notesURL + "/run")
-	tab.Press("[data-action=restart]")
+	tab.Press("[data-action$=restart]")
 	tab.Press("dialog .primary")
 	tab.Await("[role=status]", "Restarted.")
 	lab.Lacks(t, public.Must(notesURL+"/run"), run)
-	tab.Press(`[data-action="rollback?to=1"]`)
+	tab.Press(`[data-action$="rollback?to=1"]`)
 	tab.Press("dialog .primary")
-	tab.Await("[role=status]", "Rolled back, as revision 3.")
+	tab.Await("[role=status]", "Rolled back to revision 1.")
 	lab.Equal(t, "the reply", public.Must(notesURL), "one")
 
 	c.Must("maintenance", "on", "notes")
 	public.Refused(notesURL)
 	tab.Await("main", "mcp maintenance off notes", "1 for maintenance")
-	tab.Survey("maintenance")
 	c.Must("maintenance", "off", "notes")
 
 	tab.Press(`nav a[href="#/"]`)
 	pi.Kill()
 	tab.Await("[data-node=pi].bad", "unhealthy", "sensors unreachable")
-	tab.Await("main", "node.down", "node pi is down; it has sensors")
-	tab.Await(".tiles", "1alert firing")
-	tab.Survey("failure")
+	tab.Await(".verdict", "1 thing is wrong", "pi is unhealthy", "see that it is on", "sensors unreachable")
+	tab.Await(".timeline", "node.down")
 
 	c.Master.Kill()
 	tab.Await("#lost:not([hidden])", "The master is lost")
@@ -136,11 +136,10 @@ func TestDashboardShowsTheOffsiteCopy(t *testing.T) {
 	_, link := dashboard(f.Cluster, f.lab.Outside)
 	tab.Do(chromedp.Navigate(link))
 	tab.Press(`a[href="#/services/notes"]`)
-	tab.Await("main", "Last off-site copy", "offsite", "never")
+	tab.Await("main", "Last off-site copy", "offsite", "no off-site copy")
 	f.Must("snapshot", "notes")
-	const times = `[...document.querySelectorAll("section")].find((s) => s.innerText.includes("off-site copy")).querySelectorAll("time").length`
+	const times = `[...document.querySelectorAll("section")].find((s) => s.textContent.includes("Last off-site copy")).querySelectorAll("time").length`
 	lab.Await(t, func() error { return lab.Same("the times of snapshot, copy and check", tab.Eval(times), 3) })
-	tab.Survey("data")
 }
 
 func TestDashboardShowsJobs(t *testing.T) {
@@ -152,5 +151,4 @@ func TestDashboardShowsJobs(t *testing.T) {
 	tab.Do(chromedp.Navigate(link))
 	tab.Press(`a[href="#/services/notes"]`)
 	tab.Await("main", "Jobs", "migrate", "@every 2s", "exited with code 3")
-	tab.Survey("jobs")
 }

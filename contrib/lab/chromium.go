@@ -7,7 +7,9 @@ import (
 	"path/filepath"
 	"testing"
 
+	"github.com/chromedp/cdproto/cdp"
 	"github.com/chromedp/cdproto/emulation"
+	"github.com/chromedp/cdproto/page"
 	"github.com/chromedp/cdproto/runtime"
 	"github.com/chromedp/chromedp"
 )
@@ -33,16 +35,30 @@ func startChromium(t testing.TB, hostRules string, more ...chromedp.ExecAllocato
 		chromedp.Flag("host-resolver-rules", hostRules+"MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"), chromedp.Flag("disable-component-update", true), chromedp.Flag("no-proxy-server", true))
 	browser, cancel := chromedp.NewExecAllocator(context.Background(), append(options, more...)...)
 	t.Cleanup(cancel)
-	ctx, cancel := chromedp.NewContext(browser, chromedp.WithErrorf(func(string, ...any) {}))
+	return openTab(t, browser, chromedp.WithErrorf(func(string, ...any) {}))
+}
+
+// NewTab opens another tab of the same browser.
+func (b *Tab) NewTab() *Tab { return openTab(b.t, b.ctx) }
+
+func openTab(t testing.TB, parent context.Context, options ...chromedp.ContextOption) *Tab {
+	ctx, cancel := chromedp.NewContext(parent, options...)
 	t.Cleanup(cancel)
 	Check(t, chromedp.Listen(ctx, func(event any) {
 		if thrown, ok := event.(*runtime.EventExceptionThrown); ok && ctx.Err() == nil {
 			t.Errorf("the page threw: %v", thrown.ExceptionDetails.Exception.Description)
 		}
 	}))
-	tab := &Tab{t, ctx}
+	tab := &Tab{t: t, ctx: ctx}
 	tab.Look(1280, "light")
 	return tab
+}
+
+// BringToFront has the tab be the one that is seen.
+func (b *Tab) BringToFront() {
+	b.t.Helper()
+	_, err := chromedp.Call(b.ctx, page.BringToFront, cdp.Empty{})
+	Check(b.t, err)
 }
 
 // Do runs actions.
@@ -63,7 +79,7 @@ func runIn[T any](b *Tab, action chromedp.Action[T]) T {
 // Look sets the width and the colour scheme.
 func (b *Tab) Look(width int64, scheme string) {
 	b.t.Helper()
-	b.Do(chromedp.EmulateViewport(width, 720))
+	b.Do(chromedp.EmulateViewport(width, 800))
 	_, err := chromedp.Call(b.ctx, emulation.SetEmulatedMedia, emulation.SetEmulatedMediaParams{Features: []*emulation.MediaFeature{{Name: "prefers-color-scheme", Value: scheme}}})
 	Check(b.t, err)
 }
@@ -77,9 +93,32 @@ func (b *Tab) Eval(expression string) any {
 // Await waits until the elements that a selector finds have every part in their text.
 func (b *Tab) Await(selector string, parts ...string) {
 	b.t.Helper()
-	Await(b.t, func() error {
-		return Has(fmt.Sprint(b.Eval(fmt.Sprintf(`[...document.querySelectorAll(%q)].map(e => e.textContent).join("\n")`, selector))), parts...)
-	})
+	Await(b.t, func() error { return Has(b.Text(selector), parts...) })
+}
+
+// Text returns that of the elements that a selector finds.
+func (b *Tab) Text(selector string) string {
+	b.t.Helper()
+	return fmt.Sprint(b.Eval(fmt.Sprintf(`[...document.querySelectorAll(%q)].map(e => e.textContent).join("\n")`, selector)))
+}
+
+// AwaitTrue waits until an expression is.
+func (b *Tab) AwaitTrue(expression string) {
+	b.t.Helper()
+	Await(b.t, func() error { return Same(expression, b.Eval(expression), true) })
+}
+
+// Click waits for an element, and clicks it.
+func (b *Tab) Click(selector string) {
+	b.t.Helper()
+	b.AwaitTrue(fmt.Sprintf(`(e => (e?.click(), !!e))(document.querySelector(%q))`, selector))
+}
+
+// Type replaces what a field has, key by key.
+func (b *Tab) Type(selector, text string) {
+	b.t.Helper()
+	b.AwaitTrue(fmt.Sprintf(`(e => (e?.select(), e?.focus(), !!e && document.activeElement === e))(document.querySelector(%q))`, selector))
+	b.Do(chromedp.KeyEvent("\b" + text))
 }
 
 // Press reaches an element with the Tab key, and presses Enter on it.
@@ -98,7 +137,7 @@ func (b *Tab) Survey(name string) {
 	for _, look := range []struct {
 		width  int64
 		scheme string
-	}{{375, "light"}, {1280, "dark"}, {1280, "light"}} {
+	}{{390, "dark"}, {390, "light"}, {1280, "dark"}, {1280, "light"}} {
 		b.Look(look.width, look.scheme)
 		b.Eval("new Promise(drawn => setTimeout(() => requestAnimationFrame(drawn), 50))")
 		Equal(b.t, fmt.Sprintf("%s fitting %d pixels", name, look.width), b.Eval("document.documentElement.scrollWidth <= innerWidth"), true)

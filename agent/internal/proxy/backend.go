@@ -12,8 +12,11 @@ import (
 	"github.com/metacircular/mcp/subjects"
 )
 
-// dialBackend connects to the backend of a manual route, always with verified TLS.
+// dialBackend connects to the backend of a manual route, always with verified TLS. The link to the master has its own.
 func (p *Proxy) dialBackend(ctx context.Context, b subjects.Backend, protocols ...string) (net.Conn, error) {
+	if b.Master {
+		return p.cfg.DialMaster(ctx)
+	}
 	roots := x509.NewCertPool()
 	if b.CA != "" {
 		roots.AppendCertsFromPEM([]byte(b.CA))

@@ -20,6 +20,9 @@ func (p *Proxy) Check(ctx context.Context, r subjects.Route, patience time.Durat
 			path.Address = conn.RemoteAddr().String()
 			conn.Close()
 		}
+		if r.Backend.Master {
+			path.Address = ""
+		}
 		return subjects.Checked{Paths: []subjects.Path{pathTo(r.Backend.Address(), path, err)}}
 	}
 	paths := make([]subjects.Path, len(r.Nodes))

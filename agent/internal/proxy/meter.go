@@ -135,7 +135,14 @@ func (p *Proxy) Samples(service string) []subjects.Sample {
 	p.mu.RUnlock()
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	return recent(slices.Clone(m.samples))
+	waiting := m.waiting.Load()
+	if waiting <= 0 {
+		return recent(slices.Clone(m.samples))
+	}
+	m.sampleAt(time.Now())
+	samples := recent(slices.Clone(m.samples))
+	samples[len(samples)-1].Waiting = uint32(waiting)
+	return samples
 }
 
 // Totals returns the traffic of each service that has had any, and under "" what was no service's.

@@ -46,12 +46,14 @@ type Config struct {
 	// MaxConnections bounds those of clients, with their HTTP/2 requests.
 	MaxConnections int
 	// Admin serves an operator who has come to the node's address.
-	Admin   func(ctx context.Context, conn net.Conn, user string)
-	Certs   *certs.Store
-	Network *hop.Network
-	Zone    Zone
-	Emit    func(subjects.Event)
-	Log     *slog.Logger
+	Admin func(ctx context.Context, conn net.Conn, user string)
+	// DialMaster connects to the master's dashboard.
+	DialMaster func(ctx context.Context) (net.Conn, error)
+	Certs      *certs.Store
+	Network    *hop.Network
+	Zone       Zone
+	Emit       func(subjects.Event)
+	Log        *slog.Logger
 }
 
 // A Proxy is one node's listeners and routes.

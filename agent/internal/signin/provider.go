@@ -8,7 +8,6 @@ import (
 	"fmt"
 	"maps"
 	"net/http"
-	"slices"
 	"sync"
 	"time"
 
@@ -63,25 +62,11 @@ func (p *provider) discover(ctx context.Context) (*discovery, error) {
 		p.found, p.failure, p.until = nil, fmt.Errorf("ask the provider %s: %.500w", p.Issuer, err), time.Now().Add(discoveryPause)
 		return nil, p.failure
 	}
-	config := oauth2.Config{ClientID: p.ClientID, ClientSecret: p.ClientSecret, Endpoint: found.Endpoint(), Scopes: p.scopes(found)}
+	var offered subjects.Claims
+	_ = found.Claims(&offered) // it has just been read as JSON
+	config := oauth2.Config{ClientID: p.ClientID, ClientSecret: p.ClientSecret, Endpoint: found.Endpoint(), Scopes: p.ScopesOf(offered)}
 	p.found, p.failure, p.until = &discovery{found, config}, nil, time.Now().Add(discoveryAge)
 	return p.found, nil
-}
-
-// scopes asks for groups only where that is offered, since some providers refuse a scope that they do not know.
-func (p *provider) scopes(found *oidc.Provider) []string {
-	scopes := p.Scopes
-	if len(scopes) == 0 {
-		scopes = []string{"profile", "email"}
-		var offered subjects.Claims
-		if err := found.Claims(&offered); err == nil && slices.Contains(offered.Values("scopes_supported"), "groups") {
-			scopes = append(scopes, "groups")
-		}
-	}
-	if !slices.Contains(scopes, oidc.ScopeOpenID) {
-		scopes = append([]string{oidc.ScopeOpenID}, scopes...)
-	}
-	return scopes
 }
 
 func (d *discovery) client(callbackURL string) *oauth2.Config {

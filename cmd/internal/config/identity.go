@@ -29,13 +29,16 @@ type Issuer struct {
 	PublicKey string        `toml:"public_key"`
 	NameClaim string        `toml:"name_claim"`
 	Lifetime  spec.Duration `toml:"lifetime"`
-	Roles     []struct {
-		Claims   spec.Settings `toml:"claims"`
-		Role     string        `toml:"role"`
-		Services []string      `toml:"services"`
-		Allow    []string      `toml:"allow"`
-		Secrets  []string      `toml:"secrets"`
-	} `toml:"roles"`
+	Roles     []Role        `toml:"roles"`
+}
+
+// A Role is given to whoever has some claims.
+type Role struct {
+	Claims   spec.Settings `toml:"claims"`
+	Role     string        `toml:"role"`
+	Services []string      `toml:"services"`
+	Allow    []string      `toml:"allow"`
+	Secrets  []string      `toml:"secrets"`
 }
 
 func (f *file) issuer(table string, c Issuer) master.Issuer {
@@ -66,16 +69,21 @@ func (f *file) issuer(table string, c Issuer) master.Issuer {
 		}
 		f.check(table+".ca_cert", err)
 	}
-	for i, r := range c.Roles {
+	issuer.Rules = f.roles(table, c.Roles)
+	return issuer
+}
+
+func (f *file) roles(table string, roles []Role) (rules []master.Rule) {
+	for i, r := range roles {
 		table := fmt.Sprintf("%s.roles[%d]", table, i)
 		grant := subjects.Grant{Role: strings.ToLower(r.Role), Services: r.Services, Allow: r.Allow, Secrets: r.Secrets}
 		f.check(table, grant.Check())
 		if len(r.Claims) == 0 {
 			f.Add(table, "needs claims, or anyone whom the issuer knows would have the role")
 		}
-		issuer.Rules = append(issuer.Rules, master.Rule{Claims: r.Claims, Grant: grant})
+		rules = append(rules, master.Rule{Claims: r.Claims, Grant: grant})
 	}
-	return issuer
+	return rules
 }
 
 func readPublicKey(path string) (any, error) {

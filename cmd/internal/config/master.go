@@ -87,12 +87,13 @@ type Master struct {
 	CA struct {
 		Lifetime spec.Duration `toml:"lifetime"`
 	} `toml:"ca"`
-	Identity Identity `toml:"identity"`
-	Auth     Auth     `toml:"auth"`
-	Alerts   Alerts   `toml:"alerts"`
-	Metrics  Metrics  `toml:"metrics"`
-	Log      Log      `toml:"log"`
-	Nodes    []Node   `toml:"nodes"`
+	Identity  Identity  `toml:"identity"`
+	Auth      Auth      `toml:"auth"`
+	Dashboard Dashboard `toml:"dashboard"`
+	Alerts    Alerts    `toml:"alerts"`
+	Metrics   Metrics   `toml:"metrics"`
+	Log       Log       `toml:"log"`
+	Nodes     []Node    `toml:"nodes"`
 
 	Database struct {
 		Path string `toml:"path"`
@@ -106,6 +107,7 @@ type Master struct {
 	backends  []netip.Prefix
 	issuers   []master.Issuer
 	providers []master.Provider
+	dashboard master.Dashboard
 }
 
 type mcias struct {
@@ -156,6 +158,7 @@ func LoadMaster(path string) (*Master, []tomlfile.Problem, error) {
 		c.issuers = append(c.issuers, f.issuer(fmt.Sprintf("identity.issuers[%d]", i), issuer))
 	}
 	c.providers = f.providers(c.Auth)
+	c.dashboard = f.dashboard(c.Dashboard, c.providers)
 	f.alerts(c.Alerts)
 	f.metrics(c.Metrics)
 	return c, f.notices, f.Err()
@@ -329,6 +332,7 @@ func (c *Master) Config() master.Config {
 		AlertDelay:      time.Duration(c.Alerts.Delay),
 		Issuers:         c.issuers,
 		Providers:       c.providers,
+		Dashboard:       c.dashboard,
 		AllowedNodes:    c.Registration.AllowedAgents,
 		MaxNodes:        c.Registration.MaxNodes,
 		DeployTimeout:   time.Duration(c.Timeouts.Deploy),

@@ -29,17 +29,17 @@ func checkBackups(f *facts, r *report) string {
 		}
 		switch c := s.Offsite; {
 		case c == nil && len(f.repositories) == 0:
-			r.add(warning, add+", and name it under [snapshot]", "the data of %s has no off-site copy", s.Name)
+			r.addForService(s.Name, warning, add+", and name it under [snapshot]", "the data of %s has no off-site copy", s.Name)
 		case c == nil:
-			r.add(warning, fmt.Sprintf("set repository = %q under [snapshot]", f.repositories[0].Name), "the data of %s has no off-site copy", s.Name)
+			r.addForService(s.Name, warning, fmt.Sprintf("set repository = %q under [snapshot]", f.repositories[0].Name), "the data of %s has no off-site copy", s.Name)
 		case c.Time == nil:
-			r.add(warning, "mcp snapshot "+s.Name, "the data of %s has no copy in %s yet", s.Name, c.Repository)
+			r.addForService(s.Name, warning, "mcp snapshot "+s.Name, "the data of %s has no copy in %s yet", s.Name, c.Repository)
 		case c.Verified == nil:
-			r.add(warning, "mcp repository check "+c.Repository, "%s: off-site copy from %s, not yet verified", s.Name, ago(*c.Time))
+			r.addForService(s.Name, warning, "mcp repository check "+c.Repository, "%s: off-site copy from %s, not yet verified", s.Name, ago(*c.Time))
 		case time.Since(*c.Verified) > longestUnverified:
-			r.add(warning, "mcp repository check "+c.Repository, "%s: off-site copy from %s, verified %s", s.Name, ago(*c.Time), ago(*c.Verified))
+			r.addForService(s.Name, warning, "mcp repository check "+c.Repository, "%s: off-site copy from %s, verified %s", s.Name, ago(*c.Time), ago(*c.Verified))
 		default:
-			r.add(subjects.StepOK, "", "%s: off-site copy from %s, verified %s", s.Name, ago(*c.Time), ago(*c.Verified))
+			r.addForService(s.Name, subjects.StepOK, "", "%s: off-site copy from %s, verified %s", s.Name, ago(*c.Time), ago(*c.Verified))
 		}
 	}
 	return fmt.Sprintf("no running service has data to copy; repositories: %d", len(f.repositories))

@@ -17,6 +17,7 @@ const (
 	failed, warning = subjects.StepFailed, subjects.StepWarning
 	// mostSkew is far more than a heartbeat's journey, and far less than what breaks certificates.
 	mostSkew = 5 * time.Second
+	routeFix = "see mcp edge status; an edge needs its port 443 open for tunnels, or the worker its port 9444"
 )
 
 // Each check adds what it finds to a report, and returns what to say if that is nothing.
@@ -52,9 +53,9 @@ func checkNodes(f *facts, r *report) string {
 	}
 	for _, n := range f.nodes {
 		if n.Arch == "" {
-			r.add(warning, "run mcp-agent join and mcp-agent server on it, or: mcp node remove "+n.Name, "%s has not joined", n.Name)
+			r.addForNode(n.Name, warning, "run mcp-agent join and mcp-agent server on it, or: mcp node remove "+n.Name, "%s has not joined", n.Name)
 		} else if !reporting(n) {
-			r.add(failed, "see that it is on and that mcp-agent runs; if it is gone for good: mcp node remove "+n.Name+" --force",
+			r.addForNode(n.Name, failed, "see that it is on and that mcp-agent runs; if it is gone for good: mcp node remove "+n.Name+" --force",
 				"%s is %s: %s", n.Name, n.Status, n.Reason)
 		}
 	}
@@ -67,15 +68,15 @@ func reporting(n subjects.Node) bool {
 
 func checkEngines(f *facts, r *report) string {
 	for _, n := range f.nodes {
-		if n.Status == subjects.NodeDegraded {
-			r.add(failed, "restart podman or Docker on "+n.Name+" if that is the cause, and read its agent's log", "%s is degraded: %s",
+		if n.Status == subjects.NodeDegraded && !n.Usage.DiskStuck {
+			r.addForNode(n.Name, failed, "restart podman or Docker on "+n.Name+" if that is the cause, and read its agent's log", "%s is degraded: %s",
 				n.Name, n.Reason)
 		}
 		for _, text := range n.Warnings {
-			r.add(warning, "", "%s: %s", n.Name, text)
+			r.addForNode(n.Name, warning, "", "%s: %s", n.Name, text)
 		}
 	}
-	return "no node is degraded"
+	return "each one answers"
 }
 
 func checkClocks(f *facts, r *report) string {
@@ -98,8 +99,11 @@ func checkDisks(f *facts, r *report) string {
 			f.store.Disk.DiskFree>>20)
 	}
 	for _, n := range f.nodes {
+		if reporting(n) && n.Usage.DiskStuck {
+			r.addForNode(n.Name, failed, "look for errors with dmesg on "+n.Name+", and for a network mount that hangs", "the disk of %s does not answer", n.Name)
+		}
 		if reporting(n) && n.Usage.DiskLow() {
-			r.add(failed, "make room, or move a service with mcp migrate", "%s has %d MiB free", n.Name, n.Usage.DiskFree>>20)
+			r.addForNode(n.Name, failed, "make room, or move a service with mcp migrate", "%s has %d MiB free", n.Name, n.Usage.DiskFree>>20)
 		}
 	}
 	return "none is nearly full"
@@ -121,15 +125,15 @@ func checkVersions(f *facts, r *report) string {
 func checkServices(f *facts, r *report) string {
 	running := 0
 	for _, s := range f.services {
-		if s.Wanted != subjects.WantedRunning {
+		if s.Wanted != subjects.WantedRunning && s.Wanted != subjects.WantedPartlyStopped {
 			continue
 		}
 		running++
-		if s.Observed != subjects.StateRunning {
-			r.add(failed, fmt.Sprintf("see mcp status %s and mcp logs %[1]s", s.Name), "%s is %s", s.Name, s.Observed)
+		if isAiling(s) {
+			r.addForService(s.Name, failed, fmt.Sprintf("see mcp status %s and mcp logs %[1]s", s.Name), "%s", describeAiling(s))
 		}
 		if s.Data && s.Snapshot == nil {
-			r.add(warning, "mcp snapshot "+s.Name, "the data of %s has no snapshot", s.Name)
+			r.addForService(s.Name, warning, "mcp snapshot "+s.Name, "the data of %s has no snapshot", s.Name)
 		}
 	}
 	for _, n := range f.notices {
@@ -137,16 +141,33 @@ func checkServices(f *facts, r *report) string {
 		switch n.Kind {
 		case subjects.NoticeRepository: // checkBackups has it
 			continue
-		case subjects.NoticeSnapshot, subjects.NoticeData, subjects.NoticeMaintenance: // each says what to do
+		case subjects.NoticeSnapshot, subjects.NoticeData, subjects.NoticeMaintenance, subjects.NoticeDashboard: // each says what to do
 			fix = ""
 		case subjects.NoticeHeld:
 			fix = "keep it with mcp adopt " + n.Service + ", or deploy over it"
 		case subjects.NoticeOutdated:
 			fix = "mcp node upgrade " + n.Node
 		}
-		r.add(warning, fix, "%s", n.Message)
+		r.addForService(n.Service, warning, fix, "%s", n.Message)
 	}
 	return fmt.Sprintf("%d running", running)
+}
+
+// isAiling is false for a service that has only jobs, and so no state.
+func isAiling(s subjects.Service) bool {
+	isAsWanted := s.Wanted == subjects.WantedPartlyStopped && s.Observed == subjects.StateStopped
+	return s.Observed != "" && s.Observed != subjects.StateRunning && !isAsWanted
+}
+
+func describeAiling(s subjects.Service) string {
+	text := s.Name + " is " + s.Observed
+	if s.Running > 0 {
+		text = fmt.Sprintf("%s has %d of %d instances running", s.Name, s.Running, s.Instances)
+	}
+	if s.Reason != "" {
+		text += " (" + s.Reason + ")"
+	}
+	return text
 }
 
 func checkAlerts(f *facts, r *report) string {
@@ -207,8 +228,7 @@ func (f *facts) stopped(service string) bool {
 func checkRoutes(f *facts, r *report) string {
 	for _, e := range f.edges {
 		if e.Problem != "" && !f.stopped(e.Service) {
-			r.add(failed, "see mcp edge status; an edge needs its port 443 open for tunnels, or the worker its port 9444",
-				"%s on %s: %s", e.Hostname, e.EdgeNode, e.Problem)
+			r.add(failed, routeFix, "%s on %s: %s", e.Hostname, e.EdgeNode, e.Problem)
 		}
 	}
 	return fmt.Sprintf("tried from the edges: %d", len(f.edges))

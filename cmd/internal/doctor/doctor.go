@@ -18,6 +18,9 @@ type Finding struct {
 	Status  string `json:"status"`
 	Message string `json:"message"`
 	Fix     string `json:"fix,omitempty"`
+	// Service or Node is set if it is about one.
+	Service string `json:"service,omitempty"`
+	Node    string `json:"node,omitempty"`
 }
 
 // facts are what the checks look at.
@@ -48,7 +51,7 @@ func Examine(ctx context.Context, p *config.Profile) (all []Finding) {
 		if subjects.CodeOf(err) == subjects.CodeDenied {
 			fix = "have an admin run mcp user add, or use mcp login"
 		}
-		return []Finding{{"bus", subjects.StepFailed, err.Error(), fix}}
+		return []Finding{{Check: "bus", Status: subjects.StepFailed, Message: err.Error(), Fix: fix}}
 	}
 	for _, check := range checks {
 		var r report
@@ -124,4 +127,12 @@ type report []Finding
 
 func (r *report) add(status, fix, format string, args ...any) {
 	*r = append(*r, Finding{Status: status, Message: fmt.Sprintf(format, args...), Fix: fix})
+}
+
+func (r *report) addForService(service, status, fix, format string, args ...any) {
+	*r = append(*r, Finding{Status: status, Message: fmt.Sprintf(format, args...), Fix: fix, Service: service})
+}
+
+func (r *report) addForNode(node, status, fix, format string, args ...any) {
+	*r = append(*r, Finding{Status: status, Message: fmt.Sprintf(format, args...), Fix: fix, Node: node})
 }

@@ -12,6 +12,7 @@ import (
 
 	"github.com/metacircular/mcp/cmd/internal/program"
 	"github.com/metacircular/mcp/cmd/internal/setup"
+	"github.com/metacircular/mcp/cmd/internal/ui"
 	"github.com/metacircular/mcp/master"
 )
 
@@ -71,6 +72,7 @@ func serverCommand() *cobra.Command {
 			cfg := file.Config()
 			cfg.Log, cfg.Version, cfg.Ready = program.Logger(os.Stderr, file.Log.Level), program.Version(), program.NotifyReady
 			cfg.PackBackup = func(dir, file, passphrase string) error { return setup.PackOffsite(path, dir, file, passphrase) }
+			cfg.Dashboard.Pages = ui.OnMaster(cfg.Dashboard.Hostname)
 			cfg.Monitor = program.Monitor(file.Metrics.Listen, file.Metrics.Pprof)
 			if os.Getenv("GOGC") == "" { // once its fleet has returned, its memory is worth more than the little that it computes
 				time.AfterFunc(30*time.Second, func() { debug.SetGCPercent(30) })

@@ -1,7 +1,6 @@
 package ui
 
 import (
-	"cmp"
 	"net/http"
 	"strconv"
 
@@ -9,59 +8,52 @@ import (
 	"github.com/metacircular/mcp/subjects"
 )
 
-// logTail is how many lines a log starts with.
-const logTail = 200
-
-func (s *server) service(r *http.Request, send func(any)) error {
+func describeService(r *http.Request, c *client.Client, send func(any)) error {
 	ctx, req := r.Context(), subjects.ServiceRequest{Service: r.PathValue("name")}
-	status, err := client.Ask(ctx, s.line, subjects.Status, req)
+	status, err := client.Call(ctx, c, subjects.Status, req)
 	if err != nil {
 		return err
 	}
-	history, err1 := client.Ask(ctx, s.line, subjects.History, req)
-	traffic, err2 := client.Ask(ctx, s.line, subjects.Traffic, req)
-	if subjects.CodeOf(err1) == subjects.CodeNotFound { // it is held, and the master has no record
-		err1 = nil
+	history, err := client.Call(ctx, c, subjects.History, req)
+	if err != nil && subjects.CodeOf(err) != subjects.CodeNotFound { // the master has no record of one that is only held
+		return err
 	}
-	err = cmp.Or(err1, err2)
-	if err == nil {
-		send(map[string]any{"status": status, "revisions": history.Items, "samples": traffic.Items})
+	traffic, err := client.Call(ctx, c, subjects.Traffic, req)
+	if err != nil {
+		return err
 	}
-	return err
+	send(map[string]any{"status": status, "revisions": history.Items, "samples": traffic.Items})
+	return nil
 }
 
-func (s *server) logs(r *http.Request, send func(any)) error {
-	req := subjects.LogsRequest{Tail: logTail, Follow: true}
-	req.Service = r.PathValue("name")
-	each := func(line subjects.LogLine) {
-		send(map[string]any{"time": line.Time, "component": line.Component, "node": line.Node, "text": string(line.Text)})
+func act(call subjects.Call[subjects.ComponentRequest, subjects.Result]) handler {
+	return func(r *http.Request, c *client.Client, send func(any)) error {
+		result, err := client.Call(r.Context(), c, call, subjects.ComponentRequest{Service: r.PathValue("name")})
+		send(result)
+		return err
 	}
-	return s.line.Use(r.Context(), func(c *client.Client) error {
-		logs, err := client.OpenLogs(r.Context(), req, c)
-		if err != nil {
-			return err
-		}
-		defer logs.Close()
-		for line := range logs.Stored() {
-			each(line)
-		}
-		return logs.Follow(r.Context(), each, func(error) {})
-	})
 }
 
-func (s *server) restart(r *http.Request, send func(any)) error {
-	result, err := client.Ask(r.Context(), s.line, subjects.Restart, subjects.ComponentRequest{Service: r.PathValue("name")})
-	send(result)
-	return err
-}
-
-func (s *server) rollback(r *http.Request, send func(any)) error {
+func rollBack(r *http.Request, c *client.Client, send func(any)) error {
 	to, err := strconv.Atoi(r.FormValue("to"))
 	if err != nil {
 		return err
 	}
-	result, err := client.Ask(r.Context(), s.line, subjects.Rollback,
-		subjects.RevisionRequest{Service: r.PathValue("name"), Revision: to})
+	result, err := client.Call(r.Context(), c, subjects.Rollback, subjects.RevisionRequest{Service: r.PathValue("name"), Revision: to})
+	send(result)
+	return err
+}
+
+func listRoutes(r *http.Request, c *client.Client, send func(any)) error {
+	routes, err := client.List(r.Context(), c, subjects.RouteList)
+	if err == nil {
+		send(map[string]any{"routes": routes})
+	}
+	return err
+}
+
+func checkImages(r *http.Request, c *client.Client, send func(any)) error {
+	result, err := client.Call(r.Context(), c, subjects.OutdatedCheck, subjects.ServiceRequest{})
 	send(result)
 	return err
 }

@@ -75,17 +75,21 @@ func Verify(ctx context.Context, issuers []Issuer, text string) (Bearer, error) 
 		return Bearer{}, denied("this token has expired, or is not valid yet: it ends at %s, and the master has %s",
 			standard.Expiry.Time().UTC().Format(time.RFC3339), time.Now().UTC().Format(time.RFC3339))
 	}
-	for _, rule := range issuer.Rules {
+	grant, ok := GrantFor(issuer.Rules, claims)
+	if !ok {
+		return Bearer{}, denied("this token is valid, but its claims match none of the roles of %s", issuer.Name)
+	}
+	return Bearer{Name: strings.Join(claims.Values(issuer.NameClaim), " "), Issuer: issuer.Name, Lifetime: issuer.Lifetime, Grant: grant}, nil
+}
+
+// GrantFor returns that of the first rule which some claims match.
+func GrantFor(rules []Rule, claims subjects.Claims) (grant subjects.Grant, ok bool) {
+	for _, rule := range rules {
 		if rule.matches(claims) {
-			return Bearer{
-				Name:     strings.Join(claims.Values(issuer.NameClaim), " "),
-				Issuer:   issuer.Name,
-				Lifetime: issuer.Lifetime,
-				Grant:    rule.Grant,
-			}, nil
+			return rule.Grant, true
 		}
 	}
-	return Bearer{}, denied("this token is valid, but its claims match none of the roles of %s", issuer.Name)
+	return grant, false
 }
 
 func denied(format string, args ...any) error {

@@ -26,6 +26,10 @@ func (f *Fleet) checkServers(r subjects.Route) error {
 	switch {
 	case (r.On != "" || r.Internal) && node.Registration == nil:
 		return fmt.Errorf("there is no node %.70q that has joined; see mcp node list", r.On)
+	case exists && !stored.Tombstone && stored.IsDashboard() && !r.IsDashboard():
+		return errDashboard(r)
+	case exists && !stored.Tombstone && stored.Backend != nil && !stored.IsDashboard() && r.IsDashboard():
+		return subjects.Taken(r.Key(), "")
 	case exists && stored.Backend != nil && !stored.Tombstone && stored.On != r.On:
 		return fmt.Errorf("%s is still served by %s; remove it there first", r.Key(), cmp.Or(stored.On, "every edge"))
 	case spec.InDomain(r.Hostname, "node."+f.Zone):
@@ -50,9 +54,16 @@ func (f *Fleet) FindManualRoute(r subjects.Route) (subjects.Route, error) {
 	if owner := cmp.Or(route.Service, f.owners(claimsOfRoute(r), RouteOwner(r))[r.Hostname]); owner != "" {
 		return route, refusef("%s belongs to the service %s; take the route out of its definition, or undeploy it", r.Hostname, owner)
 	}
+	if !stored.Tombstone && stored.IsDashboard() {
+		return route, refusef("%v", errDashboard(r))
+	}
 	if !found || r.On != "" && r.On != route.On {
 		return route, notFoundf("there is no manual route %s on port %d of %s; see mcp route list", r.Hostname, r.Port,
 			cmp.Or(r.On, "any node"))
 	}
 	return route, nil
+}
+
+func errDashboard(r subjects.Route) error {
+	return fmt.Errorf("%s is the dashboard's; change [dashboard] in the master's file, and restart it", r.Hostname)
 }

@@ -100,6 +100,9 @@ func checkBackend(b *subjects.Backend) error {
 	if b == nil {
 		return errors.New("the route has no backend")
 	}
+	if b.Master {
+		return errors.New("only [dashboard] in the master's file makes a route to the master")
+	}
 	b.Hostname, b.ServerName = strings.Trim(spec.NormalHostname(b.Hostname), "[]"), spec.NormalHostname(b.ServerName)
 	if b.CA != "" && !isCertificates(b.CA) {
 		return fmt.Errorf("the backend's CA must be certificates in PEM, with no key and of %d KiB at most", maxBackendCA>>10)

@@ -24,8 +24,8 @@ type Secrets struct {
 	Turns  *operation.Turns
 	// SessionSeed is what the keys of sign-in cookies are derived from.
 	SessionSeed []byte
-	// ForDNS names the secret of [acme.dns], if any.
-	ForDNS string
+	// ForMaster has the table of the master's file that needs a secret, by the secret's name.
+	ForMaster map[string]string
 	// Roll replaces those of a service's instances whose secrets have changed.
 	Roll func(ctx context.Context, service string) error
 	// Finish does whatever a service has half done.
@@ -88,8 +88,8 @@ func (s *Secrets) Remove(ctx context.Context, req subjects.SecretRequest) (subje
 func (s *Secrets) Delete(name string) error {
 	s.Turns.Admitting.Lock()
 	defer s.Turns.Admitting.Unlock()
-	if name == s.ForDNS {
-		return subjects.Errorf(subjects.CodeRefused, "%s is used by the master's [acme.dns]", name)
+	if table, needed := s.ForMaster[name]; needed {
+		return subjects.Errorf(subjects.CodeRefused, "%s is used by the master's [%s]", name, table)
 	}
 	if users := s.UsersOf(name); len(users) > 0 {
 		return subjects.Errorf(subjects.CodeRefused, "%s is used by %s", name, strings.Join(users, ", "))

@@ -48,6 +48,7 @@ type State struct {
 	Masters            *kv.Table[subjects.Member]
 	Mirrored           *kv.Table[Mirrored]
 	Alerts             *kv.Table[Alert]
+	Sessions           *kv.Table[Session]
 	Durables, Webhooks *kv.Table[subjects.Durable]
 	Indexes
 	// Providers are those of the master's configuration, by name.
@@ -107,6 +108,7 @@ func Open(ctx context.Context, store *kv.Store, log *slog.Logger) (*State, error
 		load(ctx, store, &s.Alerts, "alerts", ">"),
 		load(ctx, store, &s.Durables, "readers", "user.>"),
 		load(ctx, store, &s.Webhooks, "readers", "webhook.*"),
+		load(ctx, store, &s.Sessions, "readers", "session.*"),
 		load(ctx, store, &s.Masters, "meta", "member.*"),
 		load(ctx, store, &s.counters, "meta", generationKey),
 	} {

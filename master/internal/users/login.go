@@ -9,6 +9,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/metacircular/mcp/bus"
 	"github.com/metacircular/mcp/master/internal/identity"
 	"github.com/metacircular/mcp/master/internal/state"
 	"github.com/metacircular/mcp/subjects"
@@ -23,38 +24,58 @@ func (u *Users) Login(ctx context.Context, req subjects.LoginRequest) (rep subje
 	if err != nil {
 		return rep, err
 	}
+	rep.User = userOf(bearer)
+	if rep.JWT, err = u.Keys.UserJWT(rep.User, req.UserKey); err != nil {
+		return subjects.LoggedIn{}, subjects.Errorf(subjects.CodeInvalid, "the user's key: %v", err)
+	}
+	if err := u.recordLogin(bearer, state.User{User: rep.User, NATSKey: req.UserKey}); err != nil {
+		return subjects.LoggedIn{}, err
+	}
+	return rep, nil
+}
+
+// AddLogin makes a user who has no credentials for the bus, for a browser that has signed in.
+func (u *Users) AddLogin(bearer identity.Bearer) (subjects.User, error) {
+	_, unusedKey, err := bus.NewUserKey() // a user is removed by revoking one
+	if err != nil {
+		return subjects.User{}, err
+	}
+	user := userOf(bearer)
+	return user, u.recordLogin(bearer, state.User{User: user, NATSKey: unusedKey})
+}
+
+func userOf(bearer identity.Bearer) subjects.User {
 	now := time.Now().UTC()
-	rep.User = subjects.User{
+	return subjects.User{
 		Name:    nameOf(bearer.Name),
 		Grant:   bearer.Grant,
 		Added:   now,
 		AddedBy: bearer.Issuer,
 		Expires: now.Add(bearer.Lifetime).Truncate(time.Second),
 	}
-	if rep.JWT, err = u.Keys.UserJWT(rep.User, req.UserKey); err != nil {
-		return subjects.LoggedIn{}, subjects.Errorf(subjects.CodeInvalid, "the user's key: %v", err)
-	}
+}
+
+func (u *Users) recordLogin(bearer identity.Bearer, user state.User) error {
 	u.changing.Lock()
 	defer u.changing.Unlock()
-	err = u.makeRoom()
-	if err == nil {
-		err = u.State.Users.Put(rep.User.Name, state.User{User: rep.User, NATSKey: req.UserKey})
+	if err := u.makeRoom(); err != nil {
+		return err
 	}
-	if err != nil {
-		return subjects.LoggedIn{}, err
+	if err := u.State.Users.Put(user.Name, user); err != nil {
+		return err
 	}
 	u.State.Emit(subjects.Event{
 		Kind:    subjects.EventUserLoggedIn,
-		Actor:   rep.User.Name,
+		Actor:   user.Name,
 		Message: fmt.Sprintf("%.200s of %s logged in with the role %s", bearer.Name, bearer.Issuer, bearer.Role),
 		Data: map[string]string{
-			"user":    rep.User.Name,
+			"user":    user.Name,
 			"role":    bearer.Role,
 			"issuer":  bearer.Issuer,
 			"subject": fmt.Sprintf("%.200s", bearer.Name),
 		},
 	})
-	return rep, nil
+	return nil
 }
 
 var notInAName = regexp.MustCompile(`[^a-z0-9]+`)

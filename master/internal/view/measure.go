@@ -59,6 +59,7 @@ func (v View) Traffic(ctx context.Context, req subjects.ServiceRequest) (subject
 		sum := sums[s.Time.Unix()]
 		sum.Time, sum.Requests, sum.Errors = s.Time, sum.Requests+s.Requests, sum.Errors+s.Errors
 		sum.Abandoned += s.Abandoned
+		sum.Waiting += s.Waiting
 		sum.Refused.Add(s.Refused)
 		for i, n := range s.Latency {
 			sum.Latency[i] += n

@@ -79,14 +79,38 @@ func serviceRow(record state.Service, instances []subjects.Instance, held bool) 
 		if i.State == subjects.StateRunning {
 			row.Running++
 		}
-		if row.Observed == "" || slices.Index(worstFirst, i.State) < slices.Index(worstFirst, row.Observed) {
-			row.Observed = i.State
+		if isWorse(i.State, row.Observed) {
+			row.Observed, row.Reason = i.State, reasonOf(i)
 		}
 		if !slices.Contains(row.Nodes, i.Node) {
 			row.Nodes = append(row.Nodes, i.Node)
 		}
 	}
+	if len(row.Nodes) > 1 {
+		row.ByNode = statesByNode(instances)
+	}
 	return row
+}
+
+func isWorse(state, than string) bool {
+	return than == "" || slices.Index(worstFirst, state) < slices.Index(worstFirst, than)
+}
+
+func reasonOf(i subjects.Instance) string {
+	if i.State == subjects.StateRunning {
+		return ""
+	}
+	return fmt.Sprintf("%s on %s: %.300s", i.Component, i.Node, cmp.Or(i.Reason, i.State))
+}
+
+func statesByNode(instances []subjects.Instance) map[string]string {
+	states := map[string]string{}
+	for _, i := range instances {
+		if isWorse(i.State, states[i.Node]) {
+			states[i.Node] = i.State
+		}
+	}
+	return states
 }
 
 // Status tells all about one service but its definition.

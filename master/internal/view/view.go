@@ -85,6 +85,9 @@ func nodeRow(n state.Node, p fleet.Presence) subjects.Node {
 	if !p.Heartbeat.Time.IsZero() {
 		row.ClockOffset = p.Heartbeat.Time.Sub(p.Heard).Round(time.Millisecond).Seconds()
 	}
+	if !p.Heartbeat.Started.IsZero() {
+		row.AgentStarted = p.Heard.Add(p.Heartbeat.Started.Sub(p.Heartbeat.Time)).Round(time.Second).UTC()
+	}
 	if reg := n.Registration; reg != nil {
 		row.Arch, row.Version, row.Via, row.Runtime = reg.Arch, reg.Version, reg.Via, reg.Engine
 		if reg.Engine == "" && reg.Exec {

@@ -1,15 +1,37 @@
-// The page's calls to mcp ui.
+// The page's calls to its server.
 
-/** An error that trying again does not mend. */
-export class Refusal extends Error {}
+/** An error that the master or the server has stated. */
+export class Failure extends Error {
+  /** @param {string} code that of package subjects, or "signed_out" @param {string} message */
+  constructor(code, message) {
+    super(message);
+    this.code = code;
+  }
+}
 
-/** Trades the token in the URL for a key. The browser keeps that for this origin alone. */
+/** @param {?string} secret @returns {Object<string, string>} */
+const bearing = (secret) => ({ Authorization: `Bearer ${secret}` });
+
+/**
+ * Trades the token in the URL for a key. The browser keeps that for this origin alone.
+ * @returns {Promise<{fresh: boolean, refusal: string}>}
+ */
 export async function signIn() {
   const token = new URLSearchParams(location.hash.slice(1)).get("token");
-  if (!token) return;
+  if (!token) return { fresh: false, refusal: "" };
+  const reply = await fetch("api/session", { method: "POST", headers: bearing(token) });
+  const text = await reply.text();
   history.replaceState(null, "", "#/");
-  const reply = await fetch("api/session", { method: "POST", headers: { Authorization: `Bearer ${token}` } });
-  if (reply.ok) localStorage.setItem("key", await reply.text());
+  if (!reply.ok) return { fresh: false, refusal: text };
+  localStorage.setItem("key", text);
+  return { fresh: true, refusal: "" };
+}
+
+/** Ends the session. If the server cannot be told, the browser stays signed in. */
+export async function signOut() {
+  const reply = await fetch("api/session", { method: "DELETE", headers: bearing(localStorage.getItem("key")) });
+  if (!reply.ok) throw new Error(await reply.text());
+  localStorage.removeItem("key");
 }
 
 /**
@@ -19,34 +41,33 @@ export async function signIn() {
  * @returns {AsyncGenerator<any>}
  */
 export async function* lines(path, options = {}) {
-  const reply = await fetch(`api/${path}`, { ...options, headers: { Authorization: `Bearer ${localStorage.getItem("key")}` } });
-  if (!reply.ok || !reply.body) throw new Refusal(await reply.text());
+  const reply = await fetch(`api/${path}`, { ...options, headers: bearing(localStorage.getItem("key")) });
+  if (reply.status === 401) throw new Failure("signed_out", await reply.text());
+  if (!reply.ok || !reply.body) throw new Failure("unreachable", `the server answers ${reply.status}`);
   const reader = reply.body.pipeThrough(new TextDecoderStream()).getReader();
-  for (let part, unfinished = ""; !(part = await reader.read()).done; ) {
+  let unfinished = "";
+  for (let part = await reader.read(); !part.done; part = await reader.read()) {
     const whole = (unfinished + part.value).split("\n");
     unfinished = whole.pop() ?? "";
     for (const { error, ...value } of whole.map((line) => JSON.parse(line))) {
-      if (error) throw error.code === "denied" ? new Refusal(error.message) : new Error(error.message);
+      if (error) throw new Failure(error.code, error.message);
       yield value;
     }
   }
 }
 
 /**
- * Runs a task again and again, until it is refused or the signal ends it.
- * @param {?AbortSignal} signal
- * @param {number} pause in milliseconds
- * @param {() => Promise<void>} task
- * @param {(error: Error) => void} failed
+ * Returns the one value of a reply.
+ * @param {string} path
+ * @param {RequestInit} options
+ * @returns {Promise<any>}
  */
-export async function repeat(signal, pause, task, failed) {
-  while (!signal?.aborted) {
-    try {
-      await task();
-    } catch (error) {
-      if (!signal?.aborted) failed(/** @type {Error} */ (error));
-      if (error instanceof Refusal) return;
-    }
-    await new Promise((resume) => setTimeout(resume, pause));
-  }
+export async function ask(path, options = {}) {
+  let answer;
+  for await (const value of lines(path, options)) answer = value;
+  if (!answer) throw new Failure("unreachable", "the reply was cut short");
+  return answer;
 }
+
+/** @param {number} milliseconds @returns {Promise<void>} */
+export const sleep = (milliseconds) => new Promise((resume) => setTimeout(resume, milliseconds));

@@ -1,40 +1,50 @@
-// What the page knows, and what changes that.
+// Which page is shown, and what all pages have around them.
 
-import { lines, Refusal, repeat, signIn } from "./api.js";
-import { find, patch } from "./dom.js";
-import { eventsPage, servicesPage } from "./lists.js";
-import { drawWires, mapPage } from "./map.js";
+import { act, dropOutdatedQuestion } from "./actions.js";
+import { signIn, signOut } from "./api.js";
+import { find, h, patch } from "./dom.js";
+import { eventsPage } from "./events.js";
+import { jobsPage } from "./jobs.js";
+import { backupsPage, imagesPage, servicesPage } from "./lists.js";
+import { drawWires, nodePage } from "./map.js";
+import { overviewPage } from "./overview.js";
 import { empty } from "./parts.js";
+import { routesPage } from "./routes.js";
 import { servicePage } from "./service.js";
+import { followFleet, live, reconnect } from "./stream.js";
+import { Visit } from "./visit.js";
 
-/** @import {Fleet, FleetEvent, Opened} from "./types.js" */
+/** @import {Child} from "./dom.js" */
+/** @import {Page} from "./types.js" */
 
-const mostEvents = 500, mostLogLines = 500;
-const filter = /** @type {HTMLInputElement} */ (find("#filter")), dialog = /** @type {HTMLDialogElement} */ (find("dialog"));
+/** @type {Map<string, Page>} */
+const pages = new Map([
+  ["", overviewPage], ["services", servicesPage], ["routes", routesPage], ["jobs", jobsPage],
+  ["backups", backupsPage], ["images", imagesPage], ["events", eventsPage],
+]);
+/** @type {Map<string, Page>} those with a name after them */
+const namedPages = new Map([["services", servicePage], ["nodes", nodePage]]);
 
-/** @type {Fleet | undefined} */
-let fleet;
-/** @type {FleetEvent[]} */
-let events = [];
-/** @type {Opened | undefined} */
-let opened;
-let lost = "", page = "", drawing = false, leaving = new AbortController();
+const filter = /** @type {HTMLInputElement} */ (find("#filter"));
+const session = await signIn();
+/** @type {{on_master: boolean, oidc: boolean}} */
+const server = await (await fetch("api/about")).json();
 
-function draw() {
-  drawing = false;
-  const text = filter.value.trim().toLowerCase(), banner = find("#lost");
-  const content = !fleet ? [!lost && empty("Connecting…")]
-    : opened ? servicePage(opened, (fleet.user.role === "admin" || !!fleet.user.services?.includes(opened.name)) && !lost)
-    : page === "services" ? servicesPage(fleet, text)
-    : page === "events" ? eventsPage(events, text)
-    : mapPage(fleet, events, text);
-  patch(find("main"), content.filter((part) => part instanceof Node));
-  patch(banner, [new Text(lost)]);
-  banner.hidden = !lost;
-  filter.hidden = !!opened;
-  find("#user").textContent = fleet ? [...new Set([fleet.user.name, fleet.user.role])].join(", ") : "";
-  document.title = `${lost ? "(lost) " : fleet?.alerts.length ? `(${fleet.alerts.length}) ` : ""}${opened ? `${opened.name} · ` : ""}mcp`;
-  if (fleet) drawWires(fleet);
+let visit = new Visit("", changed);
+/** @type {ReturnType<Page>} */
+let content = () => [];
+let drawing = false;
+
+function navigate() {
+  const [, first = "", name = ""] = location.hash.split("/");
+  visit.leave();
+  visit = new Visit(name, changed);
+  content = ((name ? namedPages : pages).get(first) ?? (() => () => [empty("There is no such page.")]))(visit);
+  filter.value = "";
+  for (const link of document.querySelectorAll("nav a")) {
+    link.setAttribute("aria-current", link.getAttribute("href") === `#/${first}` ? "page" : "false");
+  }
+  draw();
 }
 
 function changed() {
@@ -42,78 +52,59 @@ function changed() {
   drawing = true;
 }
 
-function navigate() {
-  const [, first = "", name] = location.hash.split("/");
-  leaving.abort();
-  leaving = new AbortController();
-  page = first;
-  opened = name ? { name, log: [] } : undefined;
-  if (opened) followService(opened, leaving.signal);
-  for (const link of document.querySelectorAll("nav a")) link.setAttribute("aria-current", link.getAttribute("href") === `#/${page}` ? "page" : "false");
+function draw() {
+  drawing = false;
+  const { fleet, events } = live, lost = lossText(), banner = find("#lost");
+  const parts = fleet ? content({ fleet, events, filter: filter.value.trim().toLowerCase(), isLive: !lost }) : [waiting()];
+  // An absent part keeps its place, so that the elements after it stay, with what is typed and scrolled in them.
+  patch(find("main"), parts.map((part) => (part instanceof Node ? part : h("div", { hidden: "" }))));
+  patch(banner, [new Text(lost)]);
+  banner.hidden = !lost;
+  filter.hidden = !fleet || !!visit.name;
+  find("#user").textContent = fleet ? `Signed in as ${fleet.user.name} (${fleet.user.role})` : "";
+  find("#sign-out").hidden = !fleet || !server.on_master;
+  const failures = fleet?.findings.filter((finding) => finding.status === "FAILED").length;
+  document.title = `${lost ? "(lost) " : failures ? `(${failures}) ` : ""}${visit.name ? `${visit.name} · ` : ""}mcp`;
+  dropOutdatedQuestion();
+  if (fleet) drawWires(fleet);
+}
+
+/** @returns {string} why what is shown may be out of date, if it may */
+function lossText() {
+  const { lost } = live, [stale] = visit.stale.values();
+  if (!lost) return stale ? `This page is out of date. Trying again: ${stale}` : "";
+  if (lost.code === "signed_out") return "";
+  if (lost.code === "network" && !server.on_master) return "mcp ui has stopped. Run it again, and open its new link.";
+  if (lost.code === "network" || lost.code === "silent") return "The connection is lost, so this may be out of date. Trying again.";
+  return `The master is lost, so this may be out of date. Trying again: ${lost.message}`;
+}
+
+/** @returns {Child} */
+function waiting() {
+  if (live.lost?.code !== "signed_out") return !live.lost && empty("Connecting…");
+  return h("div.card.stack.sign-in",
+    h("h1", "Not signed in"),
+    session.refusal && h("p", session.refusal),
+    server.oidc && h("p", h("a.button.primary", { href: ".mcp/sign-in" }, "Sign in")),
+    h("p.quiet", server.oidc ? "Or run " : "Run ", h("code", server.on_master ? "mcp ui --link" : "mcp ui"), ", and open the link that it prints."));
+}
+
+/** @param {?EventTarget} control */
+function command(control) {
+  if (!(control instanceof HTMLElement) || !control.dataset.command) return;
+  visit.commands[control.dataset.command]?.(control);
   changed();
 }
 
-/** @param {Opened} service @param {AbortSignal} signal */
-function followService(service, signal) {
-  const path = `services/${encodeURIComponent(service.name)}`;
-  repeat(signal, 2000, async () => {
-    for await (const detail of lines(path, { signal })) service.detail = detail;
-    changed();
-  }, (error) => { service.problem = error.message; changed(); });
-  repeat(signal, 2000, async () => {
-    let log = service.log.slice(0, 0);
-    for await (const line of lines(`${path}/logs`, { signal })) {
-      log = [...log.slice(-mostLogLines), line];
-      Object.assign(service, { log, logProblem: undefined });
-      changed();
-    }
-  }, (error) => { service.logProblem = error.message; changed(); });
-}
-
-/** @param {Opened} service @param {string} action @param {string} question */
-async function act(service, action, question) {
-  find("#question").textContent = question;
-  dialog.returnValue = "";
-  dialog.showModal();
-  await new Promise((closed) => dialog.addEventListener("close", closed, { once: true }));
-  if (!dialog.returnValue) return;
-  Object.assign(service, { busy: true, outcome: { text: "Working…", tone: "idle" } });
-  changed();
-  try {
-    for await (const result of lines(`services/${encodeURIComponent(service.name)}/${action}`, { method: "POST" })) {
-      service.outcome = { text: action === "restart" ? "Restarted." : `Rolled back, as revision ${result.revision}.`, tone: "good" };
-    }
-  } catch (error) {
-    service.outcome = { text: /** @type {Error} */ (error).message, tone: "bad" };
-  }
-  service.busy = false;
-  changed();
-}
-
-async function watch() {
-  let known = events.slice(0, 0);
-  for await (const news of lines("watch")) {
-    if (news.events) events = known = [...known, ...news.events].slice(-mostEvents);
-    if (news.fleet) [fleet, lost] = [{ ...fleet, ...news.fleet }, ""];
-    changed();
-  }
-}
-
-/** @param {Error} error */
-function lose(error) {
-  if (error instanceof Refusal) lost = error.message;
-  else if (error instanceof TypeError) lost = "mcp ui has stopped. Run it again, and open its new link.";
-  else lost = `The master is lost, so this may be out of date. Trying again: ${error.message}`;
-  changed();
-}
-
-addEventListener("click", ({ target }) => {
-  const button = target instanceof Element && target.closest("button");
-  if (button && dialog.contains(button)) dialog.close(button.value);
-  else if (button && opened && !opened.busy) act(opened, button.dataset.action ?? "", button.dataset.question ?? "");
+find("main").addEventListener("click", ({ target }) => {
+  const button = target instanceof Element ? target.closest("button") : null;
+  if (button?.dataset.action) act(visit, button);
+  else command(button);
 });
+find("main").addEventListener("input", ({ target }) => command(target));
+find("#sign-out").addEventListener("click", () => signOut().then(reconnect, (error) => alert(`You are still signed in: ${error.message}`)));
 addEventListener("keydown", (event) => {
-  if (event.key !== "/" || event.target === filter || filter.hidden) return;
+  if (event.key !== "/" || event.target instanceof HTMLInputElement || filter.hidden) return;
   event.preventDefault();
   filter.focus();
 });
@@ -126,6 +117,5 @@ addEventListener("hashchange", () => {
 addEventListener("resize", changed);
 filter.addEventListener("input", changed);
 
-await signIn();
 navigate();
-repeat(null, 1000, watch, lose);
+followFleet(changed, session.fresh);

@@ -37,7 +37,7 @@ export function patch(parent, children) {
       return;
     } else if (old instanceof Element && child instanceof Element && old.tagName === child.tagName) {
       for (const name of old.getAttributeNames()) if (!child.hasAttribute(name)) old.removeAttribute(name);
-      for (const { name, value } of child.attributes) old.setAttribute(name, value);
+      for (const { name, value } of child.attributes) if (old.getAttribute(name) !== value) old.setAttribute(name, value);
       patch(old, [...child.childNodes]);
     } else {
       old.replaceWith(child);

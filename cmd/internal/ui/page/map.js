@@ -1,67 +1,75 @@
-// The first page: edges on the left, workers on the right, and the paths between them.
+// The nodes: edges on the left, workers on the right, and the paths between them. And one node's page.
 
 import { h, patch } from "./dom.js";
-import { badge, empty, linkTo, matches, plural, rest, section, serviceTone, stateOf, timeline, toneOf, urgency, when, worstFirst } from "./parts.js";
+import { EventSearch } from "./events.js";
+import { serviceRows } from "./lists.js";
+import { badge, empty, linkTo, matches, nodeLink, rest, section, serviceTone, stateOf, toneOf, urgency, wordsOf, worstFirst } from "./parts.js";
 
 /** @import {Child} from "./dom.js" */
-/** @import {Fleet, FleetEvent, FleetNode, Path, Service, Usage} from "./types.js" */
+/** @import {Fleet, FleetNode, Page, Path, Service, Usage} from "./types.js" */
 
-const mostNodes = 24, mostChips = 15, mostAlerts = 10, mostEvents = 8;
-
-/** @param {Fleet} fleet @param {FleetEvent[]} events @param {string} filter @returns {Child[]} */
-export function mapPage(fleet, events, filter) {
-  const alerts = fleet.alerts.slice(0, mostAlerts).map((a) => h("p.card.bad.row", badge(a.name, "bad"), h("span", a.message), when(a.since)));
-  const ailing = fleet.services.filter((s) => urgency(serviceTone(s)) < urgency("good")), crowded = fleet.services.length > mostChips;
-  const trouble = [...alerts, ...(crowded && ailing.length > 0 ? [h("div.card.stack", chips(ailing))] : [])];
-  return [tiles(fleet), h("div.stack.roomy", trouble.length > 0 && section("Needs attention", trouble), map(fleet, filter)), section("Latest events", timeline(events.slice(-mostEvents)))];
-}
-
-/** @param {Fleet} fleet @returns {Element} */
-function tiles({ nodes, services, alerts }) {
-  /** @type {(value: number, all: number, label: string) => Element} */
-  const share = (value, all, label) => h("p.card", h(value < all ? "strong.bad" : "strong", value < all ? `${value.toLocaleString()} of ${all.toLocaleString()}` : value.toLocaleString()), h("span.quiet", label));
-  const wanted = services.filter((s) => s.wanted === "running"), names = services.reduce((n, s) => n + (s.hostnames?.length ?? 0), 0);
-  return h("div.tiles",
-    share(wanted.filter((s) => s.observed === "running").length, wanted.length, `${plural(wanted.length, "service")} running`),
-    share(nodes.filter((n) => n.status === "healthy").length, nodes.length, `${plural(nodes.length, "node")} healthy`),
-    share(names, names, plural(names, "public name")),
-    h("p.card", h(alerts.length ? "strong.bad" : "strong", alerts.length), h("span.quiet", `${plural(alerts.length, "alert")} firing`)));
-}
+const mostNodes = 24, mostChips = 24;
 
 /** @param {Fleet} fleet @param {string} filter @returns {Element} */
-function map(fleet, filter) {
+export function map(fleet, filter) {
   if (fleet.nodes.length === 0) return empty("There are no nodes yet. Add one with ", h("code", "mcp node add NAME"));
-  const placed = Map.groupBy(fleet.services.flatMap((s) => (s.wanted === "undeployed" ? [] : s.nodes ?? []).map((node) => ({ node, s }))), (p) => p.node);
+  const deployed = fleet.services.filter((s) => s.wanted !== "undeployed");
+  const placed = Map.groupBy(deployed.flatMap((s) => (s.nodes ?? []).map((node) => ({ node, s }))), (p) => p.node);
   const paths = Map.groupBy(fleet.paths, (p) => p.to);
-  const cards = fleet.nodes
-    .map((node) => ({ node, services: (placed.get(node.name) ?? []).map((p) => p.s).filter((s) => matches(filter, s.name, node.name)) }))
-    .filter(({ node, services }) => services.length > 0 || matches(filter, node.name, node.status))
-    .map((c) => ({ ...c, urgency: Math.min(urgency(toneOf(c.node.status)), ...c.services.map((s) => urgency(serviceTone(s)))) }));
+  const cards = fleet.nodes.flatMap((node) => {
+    const isWanted = matches(filter, node.name, node.status, node.address);
+    const services = (placed.get(node.name) ?? []).map((p) => p.s).filter((s) => isWanted || matches(filter, node.name, ...wordsOf(s, node.name)));
+    const worst = Math.min(urgency(toneOf(node.status)), ...services.map((s) => urgency(serviceTone(s, node.name))));
+    return isWanted || services.length > 0 ? [{ node, services, worst }] : [];
+  });
   if (cards.length === 0) return empty("No node or service matches.");
   const columns = [true, false].map((edge) => {
     const all = cards.filter((c) => c.node.edge === edge);
     // Cards keep their places unless some must be left out.
-    const shown = all.length > mostNodes ? all.toSorted((a, b) => a.urgency - b.urgency).slice(0, mostNodes) : all;
-    return all.length > 0 && section(edge ? "Edges" : "Workers", shown.map((c) => card(c.node, c.services, paths.get(c.node.name) ?? [])), rest(mostNodes, all.length));
+    const shown = all.length > mostNodes ? all.toSorted((a, b) => a.worst - b.worst).slice(0, mostNodes) : all;
+    const drawn = shown.map((c) => card(c.node, c.services, paths.get(c.node.name) ?? []));
+    return all.length > 0 && section(edge ? "Edges" : "Workers", drawn, rest(mostNodes, all.length));
   });
   return h(columns.every(Boolean) ? "div.map" : "div.map.single", h("svg.wires", { "aria-hidden": "true" }), columns);
+}
+
+/** @type {Page} */
+export function nodePage(visit) {
+  const search = new EventSearch(visit);
+  return ({ fleet, events }) => {
+    const node = fleet.nodes.find((n) => n.name === visit.name);
+    const services = fleet.services.filter((s) => s.nodes?.includes(visit.name));
+    const fixes = fleet.findings.filter((f) => f.node === visit.name && f.fix);
+    search.look({ node: visit.name }, events);
+    return [
+      h("div.stack", h("h1", visit.name),
+        node ? card(node, [], fleet.paths.filter((p) => p.to === visit.name)) : empty("The fleet has no such node."),
+        fixes.map((f) => h("p.card.warn", "To do: ", f.fix))),
+      services.length > 0 && section("Services", serviceRows(services, visit.name)),
+      section("Events", search.draw()),
+    ];
+  };
 }
 
 /** @param {FleetNode} node @param {Service[]} services @param {Path[]} paths @returns {Element} */
 function card(node, services, paths) {
   const reached = paths.filter((p) => p.edge !== p.to).map((p) => `${p.edge}: ${p.kind || "no path"}`).join(", ");
   return h(`article.card.stack.${toneOf(node.status)}`, { "data-node": node.name },
-    h("div.row", h("h3", node.name), h("span.quiet.small", node.address || "no address", node.cordoned && ", cordoned"), badge(node.status)),
+    h("div.row", h("h3", nodeLink(node.name)), h("span.quiet.small", node.address || "no address", node.cordoned && ", cordoned"),
+      badge(node.status)),
     node.reason && h("p.quiet.small", node.reason),
     node.usage && node.status !== "unhealthy" && gauges(node.usage),
-    services.length > 0 && chips(services),
+    services.length > 0 && chips(services, node.name),
     reached && h("p.quiet.small", `From ${reached}`));
 }
 
-/** @param {Service[]} services @returns {Child[]} */
-function chips(services) {
-  return [h("ul.chips", worstFirst(services).slice(0, mostChips).map((s) =>
-    h("li", h(`a.chip.${serviceTone(s)}`, { href: linkTo(s.name) }, s.name, s.observed !== "running" && h("span.quiet", ` ${stateOf(s)}`))))), rest(mostChips, services.length)];
+/** @param {Service[]} services @param {string} [node] the one whose replicas are meant @returns {Child[]} */
+export function chips(services, node) {
+  const shown = worstFirst(services, node).slice(0, mostChips).map((s) => {
+    const state = stateOf(s, node);
+    return h("li", h(`a.chip.${toneOf(state)}`, { href: linkTo(s.name) }, s.name, toneOf(state) !== "good" && h("span.quiet", ` ${state}`)));
+  });
+  return [h("ul.chips", shown), rest(mostChips, services.length)];
 }
 
 /** @param {Usage} u @returns {Element} */

@@ -1,74 +1,104 @@
 // One service's page.
 
+import { actionButton, outcomeOf } from "./actions.js";
 import { charts } from "./chart.js";
 import { h } from "./dom.js";
-import { badge, empty, section, serviceTone, stateOf, table, timeline, when } from "./parts.js";
+import { EventSearch } from "./events.js";
+import { jobRows, runKinds, runRows } from "./jobs.js";
+import { backupRows, imageRows } from "./lists.js";
+import { Log } from "./log.js";
+import { age, badge, empty, nodeLink, section, stateOf, table, when } from "./parts.js";
+import { internalRows, publicRows } from "./routes.js";
 
 /** @import {Child} from "./dom.js" */
-/** @import {Job, Opened, Revision, Route} from "./types.js" */
+/** @import {Detail, Page, Revision, Service, Status} from "./types.js" */
+/** @import {Visit} from "./visit.js" */
 
-/** @param {Opened} opened @param {boolean} mayChange @returns {Child[]} */
-export function servicePage(opened, mayChange) {
-  if (!opened.detail) return [h("h1", opened.name), empty(opened.problem ?? "Loading…")];
-  const { status, revisions, samples } = opened.detail, s = status.service;
-  /** @type {(label: string, action: string, question: string) => Child} */
-  const button = (label, action, question) => mayChange && h("button", { "data-action": action, "data-question": question, "aria-disabled": String(!!opened.busy) }, label);
-  /** @type {(r: Revision) => Child} */
-  const standing = (r) => r.current ? badge("current", r.failure ? "bad" : "good") : r.failure ? badge("failed", "bad")
-    : button("Roll back", `rollback?to=${r.revision}`, `Roll ${s.name} back to revision ${r.revision}? Its volumes stay as they are.`);
-  const notes = [status.change && `Under way: ${status.change}`, status.failure,
-    s.maintenance && `Its routes serve a maintenance page until: mcp maintenance off ${s.name}`, ...(status.drift ?? [])].filter(Boolean);
-  const instances = status.instances ?? [], routes = status.routes ?? [];
+/** @type {Page} */
+export function servicePage(visit) {
+  const path = `services/${encodeURIComponent(visit.name)}`, log = new Log(visit, path);
+  const history = new EventSearch(visit, "older", 10), runs = new EventSearch(visit, "older-runs", 5);
+  /** @type {Detail | undefined} */
+  let detail;
+  let problem = "Loading…";
+  visit.poll(2000, () => path, (reply) => {
+    if (detail && !visit.outcome?.busy && isLaterChange(detail.status, reply.status) && visit.outcome?.tone === "bad") visit.outcome = undefined;
+    detail = reply;
+  }, (message) => ([detail, problem] = [undefined, message]));
+
+  return ({ fleet, events, isLive }) => {
+    if (!detail) return [h("h1", visit.name), empty(problem)];
+    const { status, revisions, samples } = detail, s = fleet.services.find((row) => row.name === visit.name) ?? status.service;
+    const mayChange = isLive && (fleet.user.role === "admin" || !!fleet.user.services?.includes(s.name));
+    const instances = status.instances ?? [], routes = status.routes ?? [], isPublic = routes.some((r) => r.public);
+    const images = fleet.images.filter((image) => image.service === s.name);
+    const counting = fleet.nodes.filter((n) => s.nodes?.includes(n.name) || (n.edge && isPublic));
+    const silent = fleet.nodes.filter((n) => s.nodes?.includes(n.name) && n.status === "unhealthy").map((n) => n.name);
+    history.look({ service: s.name }, events);
+    if (status.jobs) runs.look({ service: s.name, kind: runKinds }, events);
+    return [
+      h("div.stack",
+        h("div.row", h("h1", s.name), badge(stateOf(s)), h("span.quiet", `revision ${s.revision}`),
+          h("span.controls", mayChange && buttons(visit, path, s))),
+        outcomeOf(visit),
+        s.comment && h("p.quiet", s.comment),
+        notesOf(status).map((note) => h("p.card.warn", note))),
+      instances.length > 0 && section("Instances", table(["Component", "State", "Node", "Version", "Started", "Restarts", "Note"],
+        instances.map((i) => [i.component, badge(i.state), nodeLink(i.node), i.version, age(i.started), i.restarts ?? 0, i.reason]))),
+      log.draw(instances.length + (status.jobs?.length ?? 0) > 1, silent),
+      routes.length > 0 && charts(samples, counting),
+      status.jobs && section("Jobs", jobRows(status.jobs), runs.draw(runRows)),
+      routes.length > 0 && section("Routes", isPublic && publicRows(routes.filter((r) => r.public)),
+        routes.some((r) => !r.public) && internalRows(routes.filter((r) => !r.public))),
+      s.data && section("Backups", backupRows([s], fleet.findings)),
+      images.length > 0 && section("Images", imageRows(images)),
+      section("Revisions", revisionRows(revisions ?? [], (r) => mayChange && rollBackButton(visit, path, s, r))),
+      section("Events", history.draw()),
+    ];
+  };
+}
+
+/**
+ * Says whether the service has been changed with success between two looks. The failure of an action is then out of date.
+ * @param {Status} before
+ * @param {Status} now
+ * @returns {boolean}
+ */
+function isLaterChange(before, now) {
+  return !now.failure && (before.service.revision !== now.service.revision || before.service.wanted !== now.service.wanted);
+}
+
+/** @param {Status} status @returns {string[]} */
+function notesOf(status) {
+  const notes = [status.change && `Under way: ${status.change}`, status.failure, ...(status.drift ?? [])];
+  return notes.filter((note) => note !== undefined && note !== "").map(String);
+}
+
+/** @param {Visit} visit @param {string} path @param {Service} s @returns {Child[]} */
+function buttons(visit, path, s) {
+  const runs = s.wanted === "running" || s.wanted === "partly-stopped";
+  const start = s.wanted === "undeployed" ? `Deploy revision ${s.revision} of ${s.name} again?`
+    : runs ? `Start what is stopped of ${s.name}?` : `Start ${s.name}?`;
+  const restart = `Restart ${s.name}?${s.wanted === "partly-stopped" ? " This also starts what is stopped." : ""}`;
+  const stop = `Stop ${s.name}? It serves nothing until it is started again.`;
   return [
-    h("div.stack",
-      h("div.row", h("h1", s.name), badge(stateOf(s), serviceTone(s)), h("span.quiet", `revision ${s.revision}`),
-        h("span", s.wanted === "running" && button("Restart", "restart", `Restart ${s.name}?`))),
-      s.comment && h("p.quiet", s.comment),
-      h("div", { role: "status" }, opened.outcome && h(`p.card.${opened.outcome.tone}`, opened.outcome.text)),
-      notes.map((note) => h("p.card.warn", note))),
-    charts(samples),
-    section("Instances", instances.length === 0 ? empty("It has none.") : table(["Component", "Node", "State", "Version", "Started", "Restarts", "Note"],
-      instances.map((i) => [i.component, i.node, badge(i.state), i.version, when(i.started), i.restarts ?? 0, i.reason]))),
-    status.jobs && section("Jobs", table(["Job", "Node", "Schedule", "Last run", "Result", "Next run", "Note"],
-      status.jobs.map((j) => [j.component, j.node, j.schedule ?? "once", when(j.started), result(j), when(j.next), j.failure]))),
-    section("Routes", routes.length === 0 ? empty("It has none.") : table(["URL", "Mode", "Node", "Open to", "Certificate", "Note"],
-      routes.map((r) => [address(r), r.mode, r.node, audience(r), certificate(r), r.problem ?? r.cert_problem]))),
-    s.data && section("Data", table(["Last snapshot", "Last off-site copy", "Repository", "Verified"],
-      [[when(s.snapshot) || badge("none", "warn"), when(s.offsite?.time) || badge("none", "warn"), s.offsite?.repository, when(s.offsite?.verified) || "never"]])),
-    section("Revisions", table(["Revision", "Status", "When", "By", "Action", "Images"], (revisions ?? []).toSorted((a, b) => b.revision - a.revision).map((r) =>
-      [r.revision, standing(r), when(r.time), r.actor, r.action, r.failure ?? Object.entries(r.images ?? {}).map((pair) => pair.join(" ")).join(", ")]))),
-    section("Log", log(opened, instances.length + (status.jobs?.length ?? 0) > 1)),
-    section("Events", timeline(status.events ?? [])),
+    s.wanted !== "running" && s.revision > 0 && actionButton(visit, "Start", { path: `${path}/start`, question: start, done: "Started." }),
+    runs && actionButton(visit, "Restart", { path: `${path}/restart`, question: restart, done: "Restarted." }),
+    runs && actionButton(visit, "Stop", { path: `${path}/stop`, question: stop, done: "Stopped." }),
   ];
 }
 
-/** @param {Job} j @returns {Child} */
-function result(j) {
-  if (!j.started) return null;
-  if (!j.finished) return badge("running", "warn");
-  return j.failure ? badge("failed", "bad") : badge("ok", "good");
+/** @param {Visit} visit @param {string} path @param {Service} s @param {Revision} r @returns {Element} */
+function rollBackButton(visit, path, s, r) {
+  const starts = s.wanted === "running" ? "" : ` It is ${s.wanted.replace("-", " ")}, and this starts it.`;
+  const question = `Roll ${s.name} back from revision ${s.revision} to ${r.revision}?${starts}${s.volumes ? " Its volumes stay as they are." : ""}`;
+  return actionButton(visit, "Roll back", { path: `${path}/rollback?to=${r.revision}`, question, done: `Rolled back to revision ${r.revision}.` });
 }
 
-/** @param {Route} r @returns {Child} */
-const address = (r) => (r.public && r.url.startsWith("https://") && !r.hostname.startsWith("*") ? h("a", { href: r.url, target: "_blank", rel: "noreferrer" }, r.url) : r.url || r.hostname);
-
-/** @param {Route} r @returns {string} */
-function audience(r) {
-  const who = r.allow?.join(", ") ?? (r.public ? "the public" : "the fleet");
-  return r.auth ? `${who}, after signing in` : who;
-}
-
-/** @param {Route} r @returns {Child} */
-function certificate(r) {
-  if (!r.cert_expires) return null;
-  const days = Math.floor((Date.parse(r.cert_expires) - Date.now()) / 86_400_000);
-  return days < 0 ? badge("expired", "bad") : badge(`${r.cert_source}, ${days} days left`, r.cert_problem ? "warn" : "good");
-}
-
-/** @param {Opened} opened @param {boolean} several @returns {Element} */
-function log({ log, logProblem }, several) {
-  if (log.length === 0) return empty(logProblem ?? "It has printed nothing.");
-  return h("div.card.log", { tabindex: 0, role: "group", "aria-label": "Log" }, h("div",
-    log.map((line) => h("div", when(line.time), h("span.quiet", several ? ` ${line.component}@${line.node}  ` : "  "), line.text.replace(/\x1b\[[0-9;]*m/g, ""))),
-    logProblem && h("div.quiet", logProblem)));
+/** @param {Revision[]} revisions @param {(r: Revision) => Child} button @returns {Child[]} */
+function revisionRows(revisions, button) {
+  return table(["Revision", "Status", "When", "By", "Action", "Images"], revisions.toSorted((a, b) => b.revision - a.revision).map((r) => [
+    `revision ${r.revision}`, r.current ? badge("current", r.failure ? "bad" : "good") : r.failure ? badge("failed", "bad") : button(r),
+    when(r.time), r.actor, r.action, r.failure ?? Object.entries(r.images ?? {}).map((pair) => pair.join(" ")).join(", "),
+  ]));
 }
