@@ -33,7 +33,7 @@ func TestDashboardOfAHousehold(t *testing.T) {
 	}
 	define("photos", "rift", offsite, `comment = "The family's photos"`, web, data, publicRoute("photos.example.com"),
 		`auth = { basic = "family", except = ["/share"] }`, `max_body = "2GiB"`, `rate_limit = "100/1m"`)
-	define("postgres", "rift", offsite, container("db", db), data, internalRoute, `mode = "tcp"`, "port = 5432", "container_port = 80", `from = ["photos", "wiki"]`)
+	define("postgres", "rift", offsite, container("db", db), data, internalRoute, `mode = "tcp"`, "port = 5432", `from = ["photos", "wiki"]`)
 	define("wiki", "rift", web, data, publicRoute("wiki.example.com"), `allow = ["203.0.113.0/24"]`, container("indexer", app))
 	define("notes", "rift", scriptIn(app, "migrate", "echo migrated", "once = true"), web, publicRoute("notes.example.com"),
 		scriptIn(app, "digest", "echo the mail server is away; exit 3", `schedule = "@every 20s"`))
@@ -57,17 +57,18 @@ func TestDashboardOfAHousehold(t *testing.T) {
 	pi.Kill()
 
 	tab, _, _ := openDashboard(t, f)
+	tab.Await(".verdict", "3 things are wrong", "pi is unhealthy", "see that it is on", "exited with code 1", "mcp logs blog", "the job notes/digest")
 	for _, page := range []struct {
 		path  string
 		wants []string
 	}{
-		{"", []string{"pi is unhealthy", "see that it is on", "blog is stopped", "exited with code 1", "mcp logs blog", "the job notes/digest"}},
+		{"", []string{"wiki partly stopped", "1 of 3backed up off-site", "1image out of date"}},
 		{"services", []string{"degraded", "partly stopped", "exited", "unreachable", "only jobs"}},
-		{"services/notes", []string{"a note was saved", "notes/digest", "exited with code 3", "https://notes.example.com", "up to date"}},
+		{"services/notes", []string{"a note was saved", "notes/digest", "exited with code 3", "notes.example.com", "up to date"}},
 		{"services/search", []string{"degraded", "what came in at pi is not known"}},
 		{"services/photos", []string{"Last off-site copy", "sign-in by password", "no sign-in for /share"}},
 		{"nodes/pi", []string{"unhealthy", "adguard", "node.down"}},
-		{"routes", []string{"only from 203.0.113.0/24", "at most 100/1m", "bodies up to 2GiB", "postgres.svc.mcp.internal:5432", "photos, wiki"}},
+		{"routes", []string{"adguard.example.comno instance", "only from 203.0.113.0/24", "at most 100/1m", "bodies up to 2GiB", "postgres.svc.mcp.internal:5432", "photos, wiki"}},
 		{"jobs", []string{"reports/nightly", "not run yet", "notes/migrate", "Exit code"}},
 		{"backups", []string{"photos", "offsite", "no off-site copy", "mcp snapshot postgres"}},
 		{"images", []string{"postgres/db", "tag has moved", "17", "mcp deploy postgres"}},

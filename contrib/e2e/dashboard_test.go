@@ -51,7 +51,7 @@ func TestDashboardFollowsTheFleet(t *testing.T) {
 
 	const markup = `<img src=x onerror="window.ran=1">`
 	tab.Press(`a[href="#/services/notes"]`)
-	tab.Await("main", "revision 1", "https://notes.example.com", "days left", "starting one")
+	tab.Await("main", "revision 1", "notes.example.com", "days left", "starting one")
 	deploy("notes", "home", "two", fmt.Sprintf("comment = %q", markup+" as a comment"))
 	public.Must(notesURL + "/say?text=" + url.QueryEscape(markup+" as a line"))
 	public.Refused(notesURL + "/file?path=/missing")

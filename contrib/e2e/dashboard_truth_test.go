@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"net/http"
 	"strings"
@@ -86,7 +87,7 @@ func TestDashboardTellsTheStateOfEachPart(t *testing.T) {
 	}()
 	tab.Await("main", "1 waiting for a reply")
 	giveUp()
-	<-gaveUp
+	lab.Equal(t, "the request having been given up", errors.Is(<-gaveUp, context.Canceled), true)
 	tab.Await("main", "1 timed out or given up")
 	tab.AwaitTrue(`document.querySelector(".chart .bad").getBBox().height > 0`)
 

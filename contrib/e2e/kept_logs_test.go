@@ -24,7 +24,7 @@ func TestLogsOutliveDeploys(t *testing.T) {
 		follower := f.lab.Outside.StartCommand("logs", f.Command("logs", "notes", "-f"))
 		follower.Await("one [secret]")
 
-		f.Deploy(revision("echo two; exec sleep 1000")).OK()
+		f.Deploy(revision("echo two $KEY; exec sleep 1000")).OK()
 		f.Must("secret", "set", "key", "--file", f.lab.Outside.Write("key", "hunter2-second"))
 		f.Deploy(revision("echo three fails >&2; exit 3") + internalRoute + "\ncontainer_port = 80").Fails(1)
 		f.Deploy(revision("echo four; exec sleep 1000")).OK()
@@ -35,13 +35,13 @@ func TestLogsOutliveDeploys(t *testing.T) {
 		lab.Equal(t, "the follower's exit", follower.Wait(), 0)
 
 		all := f.Must("logs", "notes")
-		lab.Equal(t, "the log", withoutRepeats(all), []string{"one [secret]", "two", "three fails", "four"})
-		for _, text := range []string{"one [secret]", "two", "three fails", "four"} {
+		lab.Equal(t, "the log", withoutRepeats(all), []string{"one [secret]", "two [secret]", "three fails", "four"})
+		for _, text := range []string{"one [secret]", "two [secret]", "three fails", "four"} {
 			lab.Equal(t, "how often the follower printed "+text, strings.Count(follower.Log(), text+"\n"), strings.Count(all+"\n", text+"\n"))
 		}
-		lab.Equal(t, "revision 2, before and after the new secret", f.Must("logs", "notes", "--revision", "2"), "two\ntwo")
+		lab.Equal(t, "revision 2, before and after the new secret", f.Must("logs", "notes", "--revision", "2"), "two [secret]\ntwo [secret]")
 		lab.Equal(t, "revision 3", withoutRepeats(f.Must("logs", "notes", "--revision", "3")), []string{"three fails"})
-		lab.Equal(t, "the last match", f.Must("logs", "notes", "--grep", "(?i)^O|^TW", "-n", "1"), "two")
+		lab.Equal(t, "the last match", f.Must("logs", "notes", "--grep", "(?i)^O|^TW", "-n", "1"), "two [secret]")
 		lab.Equal(t, "a search for the old secret", f.Must("logs", "notes", "--grep", "hunter2"), "")
 		lab.Equal(t, "up to an hour ago", f.Must("logs", "notes", "--until", "1h"), "")
 		lab.Equal(t, "the last hour", f.Must("logs", "notes", "--since", "1h", "--until", "0s"), all)

@@ -35,11 +35,11 @@ func (m *Machine) relay(near net.Conn, address string) {
 		return
 	}
 	defer far.Close()
-	ended := make(chan error, 2)
+	ended := make(chan struct{}, 2)
 	for _, way := range [][2]net.Conn{{near, far}, {far, near}} {
 		go func() {
-			_, err := io.Copy(way[0], way[1])
-			ended <- err
+			_, _ = io.Copy(way[0], way[1]) // however it ends, so does the relay
+			ended <- struct{}{}
 		}()
 	}
 	select {

@@ -47,7 +47,7 @@ func TestAThousandServices(t *testing.T) {
 
 	tab := lab.Chromium(t)
 	tab.Do(chromedp.Navigate(web.URL))
-	tab.Await("main", "999 of 1,000", "26 more", "1 thing is wrong")
+	tab.Await("main", "999 of 1,000", "10 more", "1 thing is wrong")
 	tab.Await(".bad.chip", "app-999")
 	tab.Survey("thousand")
 	tab.Press(`nav a[href="#/services"]`)

@@ -85,6 +85,8 @@ export class EventSearch {
         const { events, until } = await ask(`events?${this.#query}&until=${this.#until}`, { signal });
         for (const e of events) this.#found.set(e.seq, e);
         [this.#until, this.#status] = [until, ""];
+        // The server gives up after a few seconds. What someone has typed is worth going on with.
+        if (until > 0 && this.#found.size < this.#shown && new URLSearchParams(this.#query).get("text")) this.#search(0);
       } catch (error) {
         if (!signal.aborted) this.#status = `Only the latest events are shown: ${/** @type {Error} */ (error).message}`;
       }

@@ -8,7 +8,7 @@ import { badge, empty, linkTo, matches, nodeLink, rest, section, serviceTone, st
 /** @import {Child} from "./dom.js" */
 /** @import {Fleet, FleetNode, Page, Path, Service, Usage} from "./types.js" */
 
-const mostNodes = 24, mostChips = 24;
+const mostNodes = 24, mostChips = 40;
 
 /** @param {Fleet} fleet @param {string} filter @returns {Element} */
 export function map(fleet, filter) {

@@ -1,10 +1,10 @@
 // Routes with their rules, and who may call whom.
 
 import { h } from "./dom.js";
-import { badge, commas, empty, matches, nodeLink, section, serviceLink, table } from "./parts.js";
+import { badge, commas, empty, matches, nodeLink, section, serviceLink, table, urgency } from "./parts.js";
 
 /** @import {Child} from "./dom.js" */
-/** @import {Page, Route} from "./types.js" */
+/** @import {Page, Route, Service} from "./types.js" */
 
 /** @type {Page} */
 export function routesPage(visit) {
@@ -12,49 +12,55 @@ export function routesPage(visit) {
   let routes;
   let problem = "Loading…";
   visit.poll(5000, () => "routes", (reply) => (routes = reply.routes ?? []), (message) => (problem = message));
-  return ({ filter }) => {
+  return ({ fleet, filter }) => {
     if (!routes) return [empty(problem)];
     const found = routes.filter((r) => matches(filter, addressOf(r), r.service, r.mode, r.node, ...(r.from ?? []), ...rulesOf(r)));
     const [publicRoutes, internal] = [found.filter((r) => r.public), found.filter((r) => !r.public)];
     const none = () => empty(filter ? "None matches." : "There are none.");
     return [
-      section("Public", publicRoutes.length > 0 ? publicRows(publicRoutes) : none()),
-      section("Inside the fleet: who may call whom", internal.length > 0 ? internalRows(internal) : none()),
+      section("Public", publicRoutes.length > 0 ? publicRows(publicRoutes, fleet.services) : none()),
+      section("Inside the fleet: who may call whom", internal.length > 0 ? internalRows(internal, fleet.services) : none()),
     ];
   };
 }
 
-/** @param {Route[]} routes @returns {Child[]} */
-export function publicRows(routes) {
-  return table(["URL", "State", "Service", "Edges", "Certificate", "Rules"], byAddress(routes).map((same) => {
+/** @param {Route[]} routes @param {Service[]} services @returns {Child[]} */
+export function publicRows(routes, services) {
+  return table(["Address", "State", "Service", "Edges", "Certificate", "Notes"], byAddress(routes, services).map(({ same, state }) => {
     const [r] = same, isLink = r.url?.startsWith("https://") && !r.hostname.startsWith("*");
     return [
-      isLink ? h("a", { href: r.url, target: "_blank", rel: "noreferrer" }, addressOf(r)) : addressOf(r), stateOf(same), targetOf(r),
+      isLink ? h("a", { href: r.url, target: "_blank", rel: "noreferrer" }, addressOf(r)) : addressOf(r), badge(...state), targetOf(r),
       commas(same.map((one) => nodeLink(one.node))), certificate(r), notes(same),
     ];
   }));
 }
 
-/** @param {Route[]} routes @returns {Child[]} */
-export function internalRows(routes) {
-  return table(["Address", "State", "Service", "May be called by", "Nodes", "Rules"], byAddress(routes).map((same) => {
+/** @param {Route[]} routes @param {Service[]} services @returns {Child[]} */
+export function internalRows(routes, services) {
+  return table(["Address", "State", "Service", "May be called by", "Nodes", "Notes"], byAddress(routes, services).map(({ same, state }) => {
     const [r] = same;
-    return [addressOf(r), stateOf(same), targetOf(r), callersOf(r), commas(same.map((one) => nodeLink(one.node))), notes(same)];
+    return [addressOf(r), badge(...state), targetOf(r), callersOf(r), commas(same.map((one) => nodeLink(one.node))), notes(same)];
   }));
 }
 
-/** @param {Route[]} routes @returns {Route[][]} each with its nodes together, and those with a problem first */
-function byAddress(routes) {
+/**
+ * Takes the nodes of each route together. Those with a problem come first, and then those with a list of callers.
+ * @param {Route[]} routes
+ * @param {Service[]} services
+ * @returns {{same: Route[], state: [string, string]}[]}
+ */
+function byAddress(routes, services) {
+  const byName = new Map(services.map((s) => [s.name, s]));
   const groups = Map.groupBy(routes, (r) => [r.service, r.mode, r.hostname, r.port, r.path].join(" "));
-  /** @type {(same: Route[]) => number} */
-  const isWell = (same) => Number(!same.some((r) => r.problem));
-  return [...groups.values()].sort((a, b) => isWell(a) - isWell(b) || addressOf(a[0]).localeCompare(addressOf(b[0])));
+  const rows = [...groups.values()].map((same) => ({ same, state: stateOf(same, byName.get(same[0].service ?? "")) }));
+  return rows.sort((a, b) => urgency(a.state[1]) - urgency(b.state[1]) || Number(!a.same[0].from) - Number(!b.same[0].from)
+    || addressOf(a.same[0]).localeCompare(addressOf(b.same[0])));
 }
 
 /** @param {Route} r @returns {string} */
 function addressOf(r) {
   const port = r.port === 443 ? "" : `:${r.port}`;
-  return r.mode === "l7" ? `https://${r.hostname}${port}${r.path ?? ""}` : `${r.mode} ${r.hostname}:${r.port}`;
+  return r.mode === "l7" ? `${r.hostname}${port}${r.path ?? ""}` : `${r.hostname}:${r.port} (${r.mode})`;
 }
 
 /** @param {Route} r @returns {Child} */
@@ -69,11 +75,14 @@ function callersOf(r) {
   return r.from.includes("*") ? "every service" : commas(r.from.map((name) => serviceLink(name)));
 }
 
-/** @param {Route[]} same @returns {Element} */
-function stateOf(same) {
+/** @param {Route[]} same @param {Service | undefined} s @returns {[string, string]} its words and its tone */
+function stateOf(same, s) {
   const failing = same.filter((r) => r.problem).length;
-  if (failing > 0) return failing < same.length ? badge("partly served", "warn") : badge("not served", "bad");
-  return same[0].maintenance ? badge("maintenance") : badge("served", "good");
+  if (failing === same.length) return ["not served", "bad"];
+  if (same[0].maintenance) return ["maintenance", "warn"];
+  if (s?.wanted === "stopped") return ["stopped", "idle"];
+  if (s && s.running === 0 && !same[0].redirect_to) return ["no instance", "bad"];
+  return failing > 0 || (s && s.running < s.instances) ? ["partly up", "warn"] : ["served", "good"];
 }
 
 /** @param {Route[]} same @returns {Child[]} */
