@@ -36,6 +36,7 @@ var fleetParts = []struct {
 	{"devices", usesCDIDevices},
 	{"applications", runsApplications},
 	{"compose", runsComposeProjects},
+	{"updates", keepsCurrent},
 	{"data", keepsData},
 	{"offsite", keepsDataOffsite},
 	{"power", survivesPowerCuts},
