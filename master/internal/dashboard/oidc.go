@@ -11,6 +11,7 @@ import (
 	"net/http"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/coreos/go-oidc/v3/oidc"
@@ -28,6 +29,7 @@ const (
 	// verifierCookie holds the one secret of an attempt. Its state and nonce follow from that.
 	verifierCookie          = "__Host-mcp-dashboard"
 	attemptTime, askTimeout = 15 * time.Minute, 10 * time.Second
+	discoveryAge            = 5 * time.Second
 )
 
 // A SignIn sends a browser to an OpenID Connect provider, by the code flow with PKCE, and brings it back with a link.
@@ -38,6 +40,11 @@ type SignIn struct {
 	Rules        []identity.Rule
 	Users        *users.Users
 	Sessions     *Sessions
+
+	mu      sync.Mutex
+	found   *oidc.Provider
+	failure error
+	until   time.Time
 }
 
 // ServeHTTP answers the two paths of a sign-in.
@@ -124,7 +131,7 @@ func (s *SignIn) discover(ctx context.Context, r *http.Request) (*oidc.Provider,
 	if err != nil {
 		return nil, nil, err
 	}
-	provider, err := oidc.NewProvider(ctx, s.Provider.Issuer)
+	provider, err := s.describeProvider(ctx)
 	if err != nil {
 		return nil, nil, fmt.Errorf("ask the provider %s: %.500w", s.Provider.Issuer, err)
 	}
@@ -136,6 +143,17 @@ func (s *SignIn) discover(ctx context.Context, r *http.Request) (*oidc.Provider,
 		ClientID: s.Provider.ClientID, ClientSecret: secret, Endpoint: provider.Endpoint(), Scopes: s.Provider.ScopesOf(offered),
 		RedirectURL: "https://" + strings.TrimSuffix(strings.ToLower(r.Host), ":443") + callbackPath,
 	}, nil
+}
+
+// describeProvider remembers the answer for a while, so that strangers cannot have the provider asked at will.
+func (s *SignIn) describeProvider(ctx context.Context) (*oidc.Provider, error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if time.Now().After(s.until) {
+		s.found, s.failure = oidc.NewProvider(context.WithoutCancel(ctx), s.Provider.Issuer)
+		s.until = time.Now().Add(discoveryAge)
+	}
+	return s.found, s.failure
 }
 
 // redeem returns the claims of the token, over those of the user info, where some providers have the address and the groups.

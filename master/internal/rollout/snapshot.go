@@ -60,7 +60,8 @@ func (c *Coordinator) awaitResumed(ctx context.Context, node string, before subj
 		if late == nil {
 			return nil
 		}
-		if late.CrashLoop || time.Now().After(deadline) || !bus.Sleep(ctx, resumePoll) {
+		hasEnded := late.CrashLoop || late.State == subjects.StateStopped
+		if hasEnded || time.Now().After(deadline) || !bus.Sleep(ctx, resumePoll) {
 			return fmt.Errorf("%s/%s is still %s: %s; see mcp logs %[1]s", before.Name, late.Component, late.State, late.Reason)
 		}
 	}
