@@ -63,10 +63,10 @@ type LogNodes struct {
 
 // A LogLine is one line of output without its ending. One longer than 64 KiB comes in parts.
 type LogLine struct {
-	Time      time.Time `json:"time"`
-	Component string    `json:"component"`
+	Time time.Time `json:"time"`
 	// Revision is the one that the instance ran for when it printed the line, if the node knows.
-	Revision int `json:"revision,omitempty"`
+	Revision  int    `json:"revision,omitempty"`
+	Component string `json:"component"`
 	// Node is filled in by the reader, who knows which stream it came on.
 	Node   string `json:"node,omitempty"`
 	Stderr bool   `json:"stderr,omitempty"`

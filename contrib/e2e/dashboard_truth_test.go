@@ -187,6 +187,8 @@ func TestDashboardLogAndEvents(t *testing.T) {
 	tab.Await(".timeline", "takes new services")
 	tab.Type("#filter", "Early-Bird")
 	tab.Await(".timeline", "user early-bird was added")
+	tab.Type("#filter", "unheard-of")
+	lab.Await(t, func() error { return lab.Same("the page", tab.Text("main"), "EventsNo events.") })
 	tab.Type("#filter", "instance.started")
 	tab.Click(`.timeline a[href="#/nodes/rift"]`)
 	tab.Await("h1", "rift")

@@ -63,7 +63,7 @@ func TestDoctor(t *testing.T) {
 	f.Run("doctor").Fails(1, "routes: ok", "urls: FAILED", "fix: open that port")
 	f.worker.Kill()
 	f.AwaitNode("rift", subjects.NodeUnhealthy)
-	f.Run("doctor").Fails(1, "nodes: FAILED (rift is unhealthy", "services: FAILED (notes is unreachable)", "routes: FAILED")
+	f.Run("doctor").Fails(1, "nodes: FAILED (rift is unhealthy", "services: FAILED (notes is unreachable; web on rift: its node does not answer)", "routes: FAILED")
 	f.Master.Stop()
 	f.Run("doctor").Fails(1, "bus: FAILED", "fix: see that mcp-master runs")
 }

@@ -125,3 +125,7 @@ func (f *fakeRuntime) running() (n int) {
 }
 
 func (*fakeRuntime) Volumes(context.Context, string) ([]string, error) { return []string{"data"}, nil }
+
+func (*fakeRuntime) Logs(context.Context, string, runtime.LogQuery, func(runtime.Line) error) error {
+	return nil
+}

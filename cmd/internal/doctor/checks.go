@@ -165,7 +165,7 @@ func describeAiling(s subjects.Service) string {
 		text = fmt.Sprintf("%s has %d of %d instances running", s.Name, s.Running, s.Instances)
 	}
 	if s.Reason != "" {
-		text += " (" + s.Reason + ")"
+		text += "; " + s.Reason
 	}
 	return text
 }

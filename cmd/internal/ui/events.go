@@ -32,14 +32,14 @@ func searchEvents(r *http.Request, c *client.Client, send func(any)) error {
 		}
 		end = latest.Next
 	}
-	found := []subjects.StoredEvent{}
+	found := []subjects.StoredEvent{} // the page wants a list even if it is empty
 	for deadline := time.Now().Add(searchTime); end > 0 && len(found) < foundEnough && time.Now().Before(deadline); {
 		after := end - min(end, searchStep)
 		some, isOldest, err := eventsBetween(ctx, c, filter, after, end)
 		if err != nil {
 			return err
 		}
-		found, end = slices.Concat(some, found), after
+		found, end = slices.Insert(found, 0, some...), after
 		if isOldest {
 			end = 0
 		}
