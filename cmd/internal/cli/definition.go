@@ -48,6 +48,14 @@ func parseName(text string) (string, error) {
 	return text, nil
 }
 
+// optionalName is parseName for a command that may be given no service.
+func optionalName(args []string) (string, error) {
+	if len(args) == 0 {
+		return "", nil
+	}
+	return parseName(args[0])
+}
+
 // A definitionFile is a definition or a Compose project on this machine. Once it is loaded, it has a definition or an error.
 type definitionFile struct {
 	// service, if it is set, is the name that the definition must have. The path "-" is stdin.

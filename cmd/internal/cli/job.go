@@ -62,12 +62,10 @@ func (a *app) jobCommand() *cobra.Command {
 		Args:              cobra.MaximumNArgs(1),
 		Example:           "  mcp job list\n  mcp job list notes --json",
 		ValidArgsFunction: firstArg(a.completeServices),
-		RunE: func(cmd *cobra.Command, args []string) (err error) {
-			service := ""
-			if len(args) == 1 {
-				if service, err = parseName(args[0]); err != nil {
-					return err
-				}
+		RunE: func(cmd *cobra.Command, args []string) error {
+			service, err := optionalName(args)
+			if err != nil {
+				return err
 			}
 			return a.reach(cmd.Context(), service, func(clients []*client.Client) error {
 				jobs, err := a.listJobs(cmd.Context(), clients, service)

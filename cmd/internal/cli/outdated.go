@@ -36,12 +36,10 @@ func (a *app) outdatedCommand() *cobra.Command {
 		Args:              cobra.MaximumNArgs(1),
 		Example:           "  mcp outdated\n  mcp outdated notes --json",
 		ValidArgsFunction: firstArg(a.completeServices),
-		RunE: func(cmd *cobra.Command, args []string) (err error) {
-			service := ""
-			if len(args) == 1 {
-				if service, err = parseName(args[0]); err != nil {
-					return err
-				}
+		RunE: func(cmd *cobra.Command, args []string) error {
+			service, err := optionalName(args)
+			if err != nil {
+				return err
 			}
 			return a.connected(cmd.Context(), func(c *client.Client) error { return a.printOutdated(cmd.Context(), c, service, cached) })
 		},
