@@ -6,20 +6,21 @@ cache=$1
 mkdir -p "$cache"
 shift
 
-packages="podman runc netavark aardvark-dns iptables iproute2 nftables catatonit busybox-static bind9-dnsutils dropbear-bin openssh-client openssh-sftp-server restic btrfs-progs zstd git make systemd man-db wrk libpcre2-8-0 jq chromium fonts-dejavu-core gcc libc6-dev mmdebstrap apache2-utils tcpdump"
+packages="podman runc netavark aardvark-dns iptables iproute2 nftables catatonit busybox-static bind9-dnsutils dropbear-bin openssh-client openssh-sftp-server restic btrfs-progs zstd git make systemd man-db wrk libpcre2-8-0 jq chromium fonts-dejavu-core gcc libc6-dev mmdebstrap apache2-utils tcpdump nghttp2-client libwrap0"
 
 install() {
 	missing=
 	for package in $packages; do
 		dpkg-query -W -f '${db:Status-Status}' "$package" 2>/dev/null | grep -qx installed || missing="$missing $package"
 	done
-	[ -n "$missing" ] || [ ! -d "$cache/docker" ] || [ ! -d "$cache/proxies" ] || [ ! -d "$cache/bind" ] || return 0
+	[ -n "$missing" ] || [ ! -d "$cache/docker" ] || [ ! -d "$cache/proxies" ] || [ ! -d "$cache/bind" ] || [ ! -d "$cache/sshd" ] || return 0
 	apt-get update -qq
 	# shellcheck disable=SC2086
 	DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends $missing >/dev/null
 	[ -d "$cache/docker" ] || unpack docker docker.io containerd tini
 	[ -d "$cache/proxies" ] || unpack proxies caddy nginx
 	[ -d "$cache/bind" ] || unpack bind bind9
+	[ -d "$cache/sshd" ] || unpack sshd openssh-server
 }
 
 # Servers are unpacked and not installed, so that none starts on this machine.
@@ -59,8 +60,8 @@ if [ "$(id -u)" = 0 ] && command -v apt-get >/dev/null; then
 	debian
 fi
 
-# A current restic beside Debian's, rclone as an S3 server, Docker Compose to compare with, and oauth2-proxy to sign in at.
-from_conda="restic rclone docker-compose oauth2-proxy"
+# A current restic beside Debian's, rclone as an S3 server, oauth2-proxy to sign in at, and Docker Compose and Traefik to compare with.
+from_conda="restic rclone docker-compose oauth2-proxy traefik"
 if [ "$(cat "$cache/conda/usr/done" 2>/dev/null)" != "$from_conda" ] && command -v micromamba >/dev/null; then
 	rm -rf "$cache/conda"
 	# shellcheck disable=SC2086

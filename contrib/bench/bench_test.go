@@ -12,6 +12,7 @@ import (
 
 func BenchmarkSwarm(b *testing.B)   { againstSwarm(run{b, true}) }
 func BenchmarkProxy(b *testing.B)   { againstProxies(run{b, true}) }
+func BenchmarkLine(b *testing.B)    { onSlowLine(run{b, true}) }
 func BenchmarkRules(b *testing.B)   { costOfRules(run{b, true}) }
 func BenchmarkCalls(b *testing.B)   { costOfCalls(run{b, true}) }
 func BenchmarkUDP(b *testing.B)     { costOfUDP(run{b, true}) }
@@ -24,8 +25,11 @@ func BenchmarkSoak(b *testing.B)    { soak(run{b, true}) }
 // TestBenchmarksStillRun does a little of each, and judges no figure.
 func TestBenchmarksStillRun(t *testing.T) {
 	lab.Slow(t)
-	for name, work := range map[string]func(run){"swarm": againstSwarm, "proxy": againstProxies, "rules": costOfRules,
-		"idle": idle, "fleet": largeFleet, "sync": largeSync, "soak": soak, "offsite": offsite, "calls": costOfCalls, "udp": costOfUDP} {
+	works := map[string]func(run){
+		"swarm": againstSwarm, "proxy": againstProxies, "line": onSlowLine, "rules": costOfRules, "calls": costOfCalls,
+		"udp": costOfUDP, "idle": idle, "fleet": largeFleet, "sync": largeSync, "offsite": offsite, "soak": soak,
+	}
+	for name, work := range works {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			work(run{t, false})

@@ -94,7 +94,7 @@ func touchSources(top string) error {
 	})
 }
 
-// Unpacked returns the usr folder of Debian's packages for "docker", "proxies" or "bind", or of conda-forge's for "conda".
+// Unpacked returns the usr folder of Debian's packages for "docker", "proxies", "sshd" or "bind", or of conda-forge's for "conda".
 func Unpacked(t testing.TB, name string) string {
 	usr := filepath.Join(Root(t), ".cache", name, "usr")
 	if _, err := os.Stat(usr); err != nil {

@@ -22,6 +22,10 @@ func (l *Lab) Machine(name string) *Machine {
 func (l *Lab) BehindNAT(name string) *Machine {
 	router := l.newMachine(name + "-nat")
 	router.plugIn()
+	return l.behind(router, name)
+}
+
+func (l *Lab) behind(router *Machine, name string) *Machine {
 	m := l.newMachine(name)
 	m.Router = router
 	m.IP, m.IPv6, m.uplink, m.network = "192.168.1.2", "", router.uplink, newNamespace(l.t)

@@ -28,8 +28,6 @@ const (
 	settleTime = 2 * time.Second
 	// The pause between checks of a starting instance grows from the first to the second.
 	firstPause, longestPause = 5 * time.Millisecond, 250 * time.Millisecond
-	// forwarderGrace is how long a port forwarder may take to hang up when nothing is behind it.
-	forwarderGrace = 150 * time.Millisecond
 	// minimumRun is how long an instance with nothing to check must keep running.
 	minimumRun = time.Second
 )

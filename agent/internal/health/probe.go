@@ -2,11 +2,9 @@ package health
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"net"
 	"net/http"
-	"os"
 	"time"
 
 	proxyproto "github.com/pires/go-proxyproto"
@@ -14,6 +12,7 @@ import (
 	"github.com/metacircular/mcp/agent/internal/plan"
 	"github.com/metacircular/mcp/agent/internal/proxy"
 	"github.com/metacircular/mcp/agent/internal/runtime"
+	"github.com/metacircular/mcp/agent/internal/tcp"
 	"github.com/metacircular/mcp/bus"
 	"github.com/metacircular/mcp/subjects/spec"
 )
@@ -79,20 +78,8 @@ func tcpProbe(address string, r spec.Route) func(context.Context) error {
 			return err
 		}
 		defer conn.Close()
-		return StaysOpen(conn, forwarderGrace)
+		return tcp.StaysOpen(conn, tcp.ForwarderGrace)
 	}
-}
-
-// StaysOpen fails if a new connection is closed within grace, as a forwarder does when nothing is behind it.
-func StaysOpen(conn net.Conn, grace time.Duration) error {
-	if err := conn.SetReadDeadline(time.Now().Add(grace)); err != nil {
-		return err
-	}
-	_, err := conn.Read(make([]byte, 1))
-	if err != nil && !errors.Is(err, os.ErrDeadlineExceeded) {
-		return fmt.Errorf("the connection was closed at once: %w", err)
-	}
-	return nil
 }
 
 // dialApp starts with the PROXY header if the route's app expects one.

@@ -9,6 +9,7 @@ import (
 	"net"
 	"slices"
 
+	"github.com/metacircular/mcp/agent/internal/tcp"
 	"github.com/metacircular/mcp/bus"
 )
 
@@ -23,6 +24,7 @@ type Handlers struct {
 type Conn interface {
 	net.Conn
 	Done() <-chan struct{}
+	Socket() *tcp.Conn
 }
 
 // Accept serves one connection to the node's address. It calls trusted once it knows the other end.

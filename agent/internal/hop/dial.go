@@ -9,6 +9,7 @@ import (
 	"slices"
 	"syscall"
 
+	"github.com/metacircular/mcp/agent/internal/tcp"
 	"github.com/metacircular/mcp/bus"
 	"github.com/metacircular/mcp/subjects"
 )
@@ -17,17 +18,34 @@ import (
 func (n *Network) dial(
 	ctx context.Context, peer subjects.Peer, addresses []string, alpn string, h *Header,
 ) (net.Conn, string, error) {
-	dialer := tls.Dialer{Config: n.clientTLS(peer, alpn)}
+	dialer, config := new(net.Dialer), n.clientTLS(peer, alpn)
 	if alpn == protocol && n.Fleet().ConfineNodes {
-		dialer.NetDialer = n.BackendDialer()
+		dialer = n.BackendDialer()
 	}
 	return bus.First(ctx, addresses, func(ctx context.Context, address string) (net.Conn, error) {
-		conn, err := dialer.DialContext(ctx, "tcp", address)
-		if err == nil && h != nil {
-			err = ask(ctx, conn, *h)
+		socket, err := dialer.DialContext(ctx, "tcp", address)
+		if err != nil {
+			return nil, err
 		}
-		return conn, err
+		conn := tls.Client(tcp.New(socket), config)
+		if err := conn.HandshakeContext(ctx); err != nil {
+			socket.Close()
+			return nil, err
+		}
+		if h == nil {
+			return conn, nil
+		}
+		return conn, ask(ctx, conn, *h)
 	})
+}
+
+// socketOf returns the socket under a connection that was dialled, or that came to a tunnel.
+func socketOf(conn net.Conn) *tcp.Conn {
+	inner := conn.(*tls.Conn).NetConn()
+	if accepted, ok := inner.(Conn); ok {
+		return accepted.Socket()
+	}
+	return inner.(*tcp.Conn)
 }
 
 // BackendDialer dials only inside [edge] backend_cidrs. It judges the IP that is

@@ -87,24 +87,32 @@ func Answer(conn net.Conn, refusal error) error {
 // ask sends a header and waits for its answer. It closes conn on failure.
 func ask(ctx context.Context, conn net.Conn, h Header) error {
 	stop := context.AfterFunc(ctx, func() { hangUp(conn) })
-	var a answer
 	err := writeFrame(conn, h)
 	if err == nil {
-		err = readFrame(conn, &a)
+		err = readAnswer(conn)
 	}
 	if !stop() {
 		return context.Cause(ctx)
 	}
-	if err == nil && a.Error != "" {
-		err = fmt.Errorf("%w: %s", ErrRefused, a.Error)
-	}
 	if err != nil {
 		conn.Close()
 	}
-	if a.Final {
-		return Final{err}
-	}
 	return err
+}
+
+func readAnswer(conn net.Conn) error {
+	var a answer
+	if err := readFrame(conn, &a); err != nil {
+		return err
+	}
+	if a.Error == "" {
+		return nil
+	}
+	refusal := fmt.Errorf("%w: %s", ErrRefused, a.Error)
+	if a.Final {
+		return Final{refusal}
+	}
+	return refusal
 }
 
 func readHeader(conn net.Conn) (h Header, err error) {

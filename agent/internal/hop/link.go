@@ -12,6 +12,8 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/metacircular/mcp/agent/internal/inline"
+	"github.com/metacircular/mcp/agent/internal/tcp"
 	"github.com/metacircular/mcp/subjects"
 )
 
@@ -19,9 +21,6 @@ const (
 	// IdleTimeout is when an edge closes a hop that carries no request.
 	IdleTimeout = 90 * time.Second
 	maxIdleHops = 1024
-	// readySpares is how many connections a tunnel keeps open ahead of need.
-	readySpares, maxSpares = 4, mostStock
-	spareTimeout           = 10 * time.Second
 )
 
 // ErrUnsent is wrapped by the error of a hop that could not be opened, so that nothing went over it.
@@ -32,11 +31,13 @@ var ErrUnsent = errors.New("no connection")
 type Link struct {
 	Path subjects.Path
 
-	network   *Network
-	peer      subjects.Peer
-	ctx       context.Context
-	end       context.CancelFunc
-	hops      context.Context // ends the hops
+	network *Network
+	peer    subjects.Peer
+	ctx     context.Context
+	end     context.CancelFunc
+	hops    context.Context // ends the hops
+	// inline carries the requests that it can, and transport the rest.
+	inline    *inline.Transport
 	transport *http.Transport
 	routes    sync.Map // key to State
 
@@ -63,6 +64,8 @@ func (n *Network) newLink(ctx context.Context, peer subjects.Peer, conn net.Conn
 	l.ctx, l.end = context.WithCancel(ctx)
 	l.transport = &http.Transport{MaxIdleConnsPerHost: maxIdleHops, IdleConnTimeout: IdleTimeout, DisableCompression: true,
 		DialContext: func(ctx context.Context, _, _ string) (net.Conn, error) { return l.Dial(ctx, Header{Kind: KindHTTP}) }}
+	l.inline = &inline.Transport{IdleTimeout: IdleTimeout, Spare: l.hopAtOnce,
+		Dial: func(ctx context.Context) (inline.Conn, error) { return l.open(ctx, Header{Kind: KindHTTP}) }}
 	return l, nil
 }
 
@@ -79,6 +82,7 @@ func (l *Link) heard(m message) {
 // run keeps the link until it fails or is ended.
 func (l *Link) run(conn net.Conn) error {
 	defer l.transport.CloseIdleConnections()
+	defer l.inline.Close()
 	defer l.end()
 	return converse(l.ctx, conn, l.wake, func() message {
 		return message{Want: int(l.wanted.Swap(0)), Leaving: l.network.leaving.Load()}
@@ -95,11 +99,18 @@ func (l *Link) State(route string) State {
 // Context ends with the link. Its hops outlast it.
 func (l *Link) Context() context.Context { return l.ctx }
 
-// RoundTrip sends a request over a hop, which it keeps for the next.
-func (l *Link) RoundTrip(r *http.Request) (*http.Response, error) { return l.transport.RoundTrip(r) }
+// RoundTrip sends a request over a hop, which it keeps for the next. A body of up to inline.MaxBody is in memory.
+func (l *Link) RoundTrip(r *http.Request) (*http.Response, error) {
+	if inline.CanSend(r) {
+		return l.inline.RoundTrip(r)
+	}
+	return l.transport.RoundTrip(r)
+}
 
 // Dial opens a hop, and returns once the node has accepted the header.
-func (l *Link) Dial(ctx context.Context, h Header) (net.Conn, error) {
+func (l *Link) Dial(ctx context.Context, h Header) (net.Conn, error) { return l.open(ctx, h) }
+
+func (l *Link) open(ctx context.Context, h Header) (inline.Conn, error) {
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
 	defer context.AfterFunc(l.ctx, func() { cancel(errors.New("the link was lost")) })()
@@ -110,7 +121,7 @@ func (l *Link) Dial(ctx context.Context, h Header) (net.Conn, error) {
 	if err != nil {
 		return nil, fmt.Errorf("%w to node %s: %w", ErrUnsent, l.peer.Name, cmp.Or(context.Cause(ctx), err))
 	}
-	return &hopConn{conn, context.AfterFunc(l.hops, func() { hangUp(conn) })}, nil
+	return l.newHop(conn), nil
 }
 
 func (l *Link) connect(ctx context.Context) (net.Conn, error) {
@@ -118,22 +129,32 @@ func (l *Link) connect(ctx context.Context) (net.Conn, error) {
 		conn, _, err := l.network.dial(ctx, l.peer, []string{l.Path.Address}, protocol, nil)
 		return conn, err
 	}
-	l.wanted.Add(1)
-	poke(l.wake)
-	select {
-	case conn := <-l.spares:
-		return conn, nil
-	case <-ctx.Done():
-		return nil, ctx.Err()
-	case <-time.After(spareTimeout):
-		return nil, fmt.Errorf("it added none to its tunnel in %v", spareTimeout)
-	}
+	return l.awaitSpare(ctx)
 }
 
 type hopConn struct {
 	net.Conn
+	socket *tcp.Conn
 	forget func() bool
+	// unanswered says that the node's answer to the header is yet to be read.
+	unanswered bool
 }
+
+func (l *Link) newHop(conn net.Conn) *hopConn {
+	return &hopConn{Conn: conn, socket: socketOf(conn), forget: context.AfterFunc(l.hops, func() { hangUp(conn) })}
+}
+
+func (c *hopConn) Read(b []byte) (int, error) {
+	if c.unanswered {
+		c.unanswered = false
+		if err := readAnswer(c.Conn); err != nil {
+			return 0, err
+		}
+	}
+	return c.Conn.Read(b)
+}
+
+func (c *hopConn) Silent() bool { return c.socket.Silent() }
 
 func (c *hopConn) CloseWrite() error { return c.Conn.(*tls.Conn).CloseWrite() }
 

@@ -107,6 +107,7 @@ const maxWanted = 1 << 16
 // serveSpare waits, as long as the link lasts, for the edge to make a hop of a connection.
 func (n *Network) serveSpare(link context.Context, conn net.Conn) {
 	defer conn.Close()
+	probeSeldom(conn)
 	defer context.AfterFunc(n.ctx, func() { hangUp(conn) })()
 	release, err := n.admit(conn, welcomeEdge)
 	defer release()
@@ -153,30 +154,8 @@ func (n *Network) AcceptTunnel(raw Conn, trusted func()) {
 	} else if l, err := n.newLink(n.ctx, peer, conn,
 		subjects.Path{Kind: subjects.PathTunnel, Address: conn.RemoteAddr().String()}); err == nil {
 		l.id = h.Link
-		l.wanted.Store(readySpares)
+		l.wanted.Store(int64(sparesFor(raw.Socket().RoundTrip(), len(n.tunnelsIn()))))
 		n.install(r, &r.tunnel, l)
 		n.uninstall(r, &r.tunnel, l, l.run(conn))
-	}
-}
-
-// keepSpare returns once a spare has been used and closed, or will not be used.
-func (l *Link) keepSpare(conn net.Conn, closed <-chan struct{}) {
-	select {
-	case l.spares <- conn:
-	case <-l.ctx.Done():
-		return
-	}
-	select {
-	case <-closed:
-	case <-l.ctx.Done():
-		for unused := true; unused; {
-			select {
-			case spare := <-l.spares:
-				hangUp(spare)
-			default:
-				unused = false
-			}
-		}
-		<-closed
 	}
 }

@@ -14,9 +14,9 @@ import (
 	"sync"
 	"time"
 
-	"github.com/metacircular/mcp/agent/internal/health"
 	"github.com/metacircular/mcp/agent/internal/plan"
 	"github.com/metacircular/mcp/agent/internal/proxy"
+	"github.com/metacircular/mcp/agent/internal/tcp"
 	"github.com/metacircular/mcp/bus"
 	"github.com/metacircular/mcp/subjects"
 	"github.com/metacircular/mcp/subjects/spec"
@@ -146,7 +146,7 @@ func tryPublished(ctx context.Context, port spec.HostPort, grace time.Duration) 
 		return err
 	}
 	defer conn.Close()
-	if err := health.StaysOpen(conn, grace); err != nil {
+	if err := tcp.StaysOpen(conn, grace); err != nil {
 		return err
 	}
 	// Podman keeps a port from others by listening on it, so a connection stays open

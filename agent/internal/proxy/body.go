@@ -6,27 +6,26 @@ import (
 	"io"
 	"net/http"
 	"sync/atomic"
-)
 
-// maxReplay is the longest body that an edge keeps, so that it can send it to another node.
-const maxReplay = 64 << 10
+	"github.com/metacircular/mcp/agent/internal/inline"
+)
 
 // A body is a request's, and knows whether it can be sent again. Closing it does
 // nothing, since a transport closes one even if it could not connect.
 type body struct {
 	source io.Reader
-	// whole is all of it, if it was short enough to keep.
+	// whole is all of it, if it was short enough to keep. It can then be sent inline, and sent again.
 	whole                   []byte
 	touched, ended, tooLong atomic.Bool
 }
 
 // newBody returns nil for a request that has none.
-func newBody(r *http.Request, keep bool) (*body, error) {
+func newBody(r *http.Request) (*body, error) {
 	if r.ContentLength == 0 {
 		return nil, nil
 	}
 	b := &body{source: r.Body}
-	if keep && r.ContentLength > 0 && r.ContentLength <= maxReplay && r.Header["Expect"] == nil {
+	if r.ContentLength > 0 && r.ContentLength <= inline.MaxBody && r.Header["Expect"] == nil {
 		b.whole = make([]byte, r.ContentLength)
 		if _, err := io.ReadFull(r.Body, b.whole); err != nil {
 			return nil, err

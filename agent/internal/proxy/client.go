@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/metacircular/mcp/agent/internal/hop"
+	"github.com/metacircular/mcp/agent/internal/tcp"
 )
 
 // A clientConn is a connection that one of the proxy's listeners accepted.
@@ -63,3 +64,9 @@ func (c *clientConn) Close() error {
 
 // Done implements hop.Conn.
 func (c *clientConn) Done() <-chan struct{} { return c.ctx.Done() }
+
+// Socket implements hop.Conn. It is nil for a call that has come over a hop.
+func (c *clientConn) Socket() *tcp.Conn {
+	socket, _ := c.Conn.(*tcp.Conn)
+	return socket
+}

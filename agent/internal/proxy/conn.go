@@ -27,9 +27,11 @@ func (p *Proxy) serveConn(conn *clientConn, port int) {
 	_ = conn.SetDeadline(time.Now().Add(handshakeTimeout)) // on a closed connection the next read fails
 	hello, err := conn.peekHello()
 	if _, plain := errors.AsType[tls.RecordHeaderError](err); plain && port == httpPort {
-		p.front.serve(conn, func(c net.Conn) (net.Conn, error) { return p.countHeads(c), conn.SetDeadline(time.Time{}) })
+		_ = conn.SetDeadline(time.Time{})
+		p.front.serve(conn, func(c net.Conn) net.Conn { return p.countHeads(c) })
 		return
-	} else if err != nil {
+	}
+	if err != nil {
 		p.handshakeFailed(conn, err)
 		return
 	}
@@ -43,17 +45,25 @@ func (p *Proxy) serveConn(conn *clientConn, port int) {
 		p.serveStream(conn, route)
 		return
 	}
-	p.front.serve(conn, func(c net.Conn) (net.Conn, error) {
-		secure := tls.Server(c, p.tls)
-		if err := secure.HandshakeContext(p.ctx); err != nil {
-			p.handshakeFailed(conn, err)
-			return nil, err
-		}
-		if secure.ConnectionState().NegotiatedProtocol == "h2" { // which bounds the number of headers by their size
-			return secure, conn.SetDeadline(time.Time{})
-		}
-		return secureHeadCounter{p.countHeads(secure)}, conn.SetDeadline(time.Time{})
-	})
+	p.front.serve(conn, p.terminateTLS)
+}
+
+// terminateTLS returns the connection that net/http is to serve, or nil if nothing is left for it.
+func (p *Proxy) terminateTLS(conn net.Conn) net.Conn {
+	secure := tls.Server(conn, p.tls)
+	if err := secure.HandshakeContext(p.ctx); err != nil {
+		p.handshakeFailed(clientOf(conn), err)
+		return nil
+	}
+	_ = conn.SetDeadline(time.Time{})                        // on a closed connection the next read fails
+	if secure.ConnectionState().NegotiatedProtocol == "h2" { // which bounds the number of headers by their size
+		return secure
+	}
+	rest := p.front.serveInline(p.ctx, secure)
+	if rest == nil {
+		return nil
+	}
+	return secureHeadCounter{p.countHeads(rest), secure}
 }
 
 func (p *Proxy) handshakeFailed(conn *clientConn, err error) {
@@ -110,7 +120,9 @@ func (p *Proxy) serveHop(conn net.Conn, h hop.Header) {
 	defer p.hops.Add(-1)
 	switch h.Kind {
 	case hop.KindHTTP:
-		p.back.serve(conn, func(c net.Conn) (net.Conn, error) { return c, hop.Answer(c, nil) })
+		if err := hop.Answer(conn, nil); err == nil {
+			p.back.serve(conn, func(c net.Conn) net.Conn { return p.back.serveInline(p.ctx, c) })
+		}
 	case hop.KindStream:
 		if route := p.lookup(edgeKey(h.Route)); route != nil && !route.trusts(h.Guards) {
 			_ = hop.Answer(conn, errStaleEdge) // the edge reports a missing answer

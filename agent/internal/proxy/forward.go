@@ -7,14 +7,13 @@ import (
 	"fmt"
 	"io"
 	"log/slog"
-	"net"
 	"net/http"
 	"net/http/httputil"
 	"strings"
 	"sync"
 	"time"
 
-	"github.com/metacircular/mcp/subjects/spec"
+	"github.com/metacircular/mcp/agent/internal/inline"
 )
 
 // The headers between an edge and a node. Neither a client nor an app can set them.
@@ -55,7 +54,7 @@ func (p *Proxy) forward(r *http.Request, x *exchange) {
 		defer x.count(abandoned) // unless it has been counted
 	}
 	var err error
-	if x.body, err = newBody(r, len(x.route.Nodes) > 0); err != nil {
+	if x.body, err = newBody(r); err != nil {
 		p.refuse(x.w, r, x.client, http.StatusBadRequest, fmt.Errorf("read the body: %w", err))
 		return
 	}
@@ -67,6 +66,7 @@ func (p *Proxy) forward(r *http.Request, x *exchange) {
 func (p *Proxy) roundTrip(r *http.Request) (res *http.Response, err error) {
 	x := exchangeOf(r)
 	if b := x.route.Backend; b != nil {
+		x.body.attach(r)
 		r.URL.Scheme, r.URL.Host = "https", b.Address()
 		return x.route.backend.RoundTrip(r)
 	}
@@ -74,8 +74,7 @@ func (p *Proxy) roundTrip(r *http.Request) (res *http.Response, err error) {
 		return p.toApp(r, x, x.route.key(), x.noWait)
 	}
 	// One repeat covers a node that fails, and keeps a request that crashes the app from visiting every replica.
-	mayRepeat := x.body.replayable() &&
-		(r.Method == http.MethodGet || r.Method == http.MethodHead || r.Method == http.MethodOptions)
+	mayRepeat := x.body.replayable() && inline.IsSafe(r)
 	var attempt *http.Request
 	err = p.balance(r.Context(), x.route, func(up upstream) (again bool, err error) {
 		if attempt == nil {
@@ -127,28 +126,6 @@ func overHop(r *http.Request, x *exchange, up upstream, mayRepeat bool) (*http.R
 	cause, _ := io.ReadAll(io.LimitReader(res.Body, 1024)) // the status says enough without it
 	return nil, &failure{res.StatusCode, res.Header.Get(headerFailure) == undelivered,
 		fmt.Errorf("node %s: %s", up.link.Path.To, bytes.TrimSpace(cause))}
-}
-
-func (p *Proxy) toApp(r *http.Request, x *exchange, k key, noWait bool) (res *http.Response, err error) {
-	err = p.toInstance(r.Context(), k, noWait, func(route *Route, l *lease) (again bool, err error) {
-		protocol := route.Protocol
-		if protocol == spec.ProtocolH2C && r.Header["Upgrade"] != nil { // only HTTP/1.1 can upgrade
-			protocol = ""
-		}
-		r.URL.Scheme, r.URL.Host = "http", route.Addr
-		if protocol == spec.ProtocolHTTPS {
-			r.URL.Scheme = "https"
-		}
-		x.body.attach(r)
-		res, err = route.Instance.transport(r, protocol, spec.SampleHostname(route.Hostname)).RoundTrip(r)
-		if err == nil {
-			x.lease = l
-			delete(res.Header, headerFailure)
-		}
-		op, ok := errors.AsType[*net.OpError](err)
-		return ok && op.Op == "dial" && (x.body == nil || !x.body.touched.Load()), err
-	})
-	return res, err
 }
 
 // received looks at the app's reply before it goes back.

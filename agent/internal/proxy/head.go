@@ -38,11 +38,12 @@ type headCounter struct {
 }
 
 // A secureHeadCounter has net/http see that its connection is TLS.
-type secureHeadCounter struct{ *headCounter }
-
-func (c secureHeadCounter) ConnectionState() tls.ConnectionState {
-	return c.Conn.(*tls.Conn).ConnectionState()
+type secureHeadCounter struct {
+	*headCounter
+	secure *tls.Conn
 }
+
+func (c secureHeadCounter) ConnectionState() tls.ConnectionState { return c.secure.ConnectionState() }
 
 func (p *Proxy) countHeads(conn net.Conn) *headCounter {
 	return &headCounter{Conn: conn, refused: func() { p.strays.refuse(subjects.Refusals{Malformed: 1}) }}

@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/metacircular/mcp/agent/internal/datagram"
+	"github.com/metacircular/mcp/agent/internal/tcp"
 	"github.com/metacircular/mcp/bus"
 	"github.com/metacircular/mcp/subjects"
 	"github.com/metacircular/mcp/subjects/spec"
@@ -194,7 +195,7 @@ func (p *Proxy) accept(ln net.Listener, serve func(*clientConn)) {
 				}
 				continue
 			}
-			c := &clientConn{Conn: conn, client: addrPort(conn.RemoteAddr())}
+			c := &clientConn{Conn: tcp.New(conn), client: addrPort(conn.RemoteAddr())}
 			c.ctx, c.cancel = context.WithCancel(p.ctx)
 			c.touch()
 			p.countConn(c)

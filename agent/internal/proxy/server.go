@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/metacircular/mcp/agent/internal/hop"
+	"github.com/metacircular/mcp/agent/internal/inline"
 )
 
 const (
@@ -22,6 +23,8 @@ const (
 // An httpServer serves connections that the proxy has already accepted and sorted.
 type httpServer struct {
 	server *http.Server
+	// inline has a connection that speaks HTTP/1.1 first, for as long as its requests are plain.
+	inline *inline.Server
 	conns  chan net.Conn
 	closed chan struct{}
 	close  func()
@@ -55,15 +58,16 @@ func (p *Proxy) startHTTP(handler http.HandlerFunc, forEdges bool) *httpServer {
 	if forEdges {
 		s.server.IdleTimeout, s.server.ReadHeaderTimeout, s.server.MaxHeaderBytes = hopIdleTimeout, hopIdleTimeout, 2*maxHeaderBytes
 	}
+	s.inline = &inline.Server{Config: s.server, Log: p.sparingLog}
 	p.tasks.Go(func() { _ = s.server.Serve(s) }) // it ends only by shutdown
 	return s
 }
 
-// serve has the server take what prepare makes of conn, and returns when that is closed.
-func (s *httpServer) serve(conn net.Conn, prepare func(net.Conn) (net.Conn, error)) {
+// serve has the server take what prepare makes of conn, unless that is nil, and returns when it is closed.
+func (s *httpServer) serve(conn net.Conn, prepare func(net.Conn) net.Conn) {
 	done := make(chan struct{})
-	prepared, err := prepare(&servedConn{Conn: conn, done: sync.OnceFunc(func() { close(done) })})
-	if err != nil {
+	prepared := prepare(&servedConn{Conn: conn, done: sync.OnceFunc(func() { close(done) })})
+	if prepared == nil {
 		return
 	}
 	select {
@@ -73,7 +77,15 @@ func (s *httpServer) serve(conn net.Conn, prepare func(net.Conn) (net.Conn, erro
 	}
 }
 
+// serveInline returns what is left of a connection for net/http, or nil.
+func (s *httpServer) serveInline(ctx context.Context, conn net.Conn) net.Conn {
+	return s.inline.Serve(context.WithValue(ctx, connKey{}, conn), conn)
+}
+
 func (s *httpServer) shutdown(ctx context.Context) {
+	var both sync.WaitGroup
+	defer both.Wait()
+	both.Go(func() { s.inline.Shutdown(ctx) })
 	if err := s.server.Shutdown(ctx); err != nil {
 		s.server.Close()
 	}

@@ -40,8 +40,8 @@ func (p *Proxy) serveStream(conn *clientConn, route *Route) {
 func (p *Proxy) carry(conn *clientConn, app net.Conn, route *Route, began time.Time) {
 	defer context.AfterFunc(conn.ctx, func() { app.Close() })()
 	client := net.Conn(conn)
-	if conn.caller != "" && conn.unread == nil { // between two bare sockets the kernel does the copying
-		client = conn.Conn
+	if socket := conn.Socket(); socket != nil && conn.caller != "" && conn.unread == nil {
+		client = socket.TCPConn // between two bare sockets the kernel does the copying
 	}
 	received, sent := hop.Splice(client, app)
 	if route.AccessLog {

@@ -1,4 +1,4 @@
-package proxy
+package inline
 
 import (
 	"bufio"
@@ -12,6 +12,9 @@ import (
 	"strings"
 	"sync/atomic"
 	"testing"
+	"time"
+
+	"github.com/metacircular/mcp/agent/internal/tcp"
 )
 
 const okReply = "HTTP/1.1 200 OK\r\nContent-Length: 2\r\n\r\nok"
@@ -45,7 +48,17 @@ func scriptedApp(t *testing.T, replies ...string) (url string, dialled *atomic.I
 	return "http://" + listener.Addr().String(), &conns
 }
 
-func TestInlineTransport(t *testing.T) {
+func transportTo(url string) *Transport {
+	return &Transport{IdleTimeout: time.Minute, Dial: func(context.Context) (Conn, error) {
+		conn, err := net.Dial("tcp", strings.TrimPrefix(url, "http://"))
+		if err != nil {
+			return nil, err
+		}
+		return tcp.New(conn), nil
+	}}
+}
+
+func TestTransport(t *testing.T) {
 	for name, c := range map[string]struct {
 		method  string
 		replies []string
@@ -64,6 +77,7 @@ func TestInlineTransport(t *testing.T) {
 		"what follows a reply is for nobody": {"HEAD",
 			[]string{"HTTP/1.1 200 OK\r\n\r\nHTTP/1.1 418 Stray\r\n\r\n", "HTTP/1.1 200 OK\r\n\r\n"}, "200 ", "200 ", 2},
 		"a hang-up under a request":       {"GET", []string{okReply, "!", okReply}, "200 ok", "200 ok", 2},
+		"but never under a POST":          {"POST", []string{okReply, "!"}, "200 ok", "failed", 1},
 		"is tried again only once":        {"GET", []string{okReply, "!", "!"}, "200 ok", "failed", 2},
 		"and not after a part of a reply": {"GET", []string{okReply, "HTTP/1.1 2!"}, "200 ok", "failed", 1},
 		"a body that is cut short": {"GET", []string{"HTTP/1.1 200 OK\r\nContent-Length: 9\r\n\r\nab!", okReply}, "failed",
@@ -74,8 +88,8 @@ func TestInlineTransport(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			url, conns := scriptedApp(t, c.replies...)
-			transport := new(inlineTransport)
-			defer transport.CloseIdleConnections()
+			transport := transportTo(url)
+			defer transport.Close()
 			fetch := func() (text string) {
 				ctx := httptrace.WithClientTrace(t.Context(),
 					&httptrace.ClientTrace{Got1xxResponse: func(code int, _ textproto.MIMEHeader) error {
@@ -101,9 +115,9 @@ func TestInlineTransport(t *testing.T) {
 	}
 }
 
-func TestInlineReplyThatIsLeftEndsItsConnection(t *testing.T) {
+func TestReplyThatIsLeftEndsItsConnection(t *testing.T) {
 	url, conns := scriptedApp(t, "HTTP/1.1 200 OK\r\nContent-Length: 9\r\n\r\n", "HTTP/1.1 200 OK\r\nContent-Length: 9\r\n\r\n")
-	transport := new(inlineTransport)
+	transport := transportTo(url)
 	for _, leave := range []func(*http.Response, func()){
 		func(res *http.Response, _ func()) { res.Body.Close() },
 		func(_ *http.Response, cancel func()) { cancel() },
@@ -122,5 +136,52 @@ func TestInlineReplyThatIsLeftEndsItsConnection(t *testing.T) {
 	}
 	if conns.Load() != 2 {
 		t.Errorf("%d connections", conns.Load())
+	}
+}
+
+// status sends a request with no body, and reads all of its reply.
+func status(t *testing.T, transport *Transport, method string) int {
+	req, _ := http.NewRequestWithContext(t.Context(), method, "http://app", nil)
+	res, err := transport.RoundTrip(req)
+	if err != nil {
+		t.Error(err)
+		return 0
+	}
+	_, _ = io.Copy(io.Discard, res.Body)
+	return res.StatusCode
+}
+
+func TestOnlyASafeRequestGetsASpare(t *testing.T) {
+	for method, want := range map[string]int32{"GET": 1, "POST": 0} {
+		broken, spares := scriptedApp(t, "!")
+		working, _ := scriptedApp(t, okReply)
+		transport := transportTo(working)
+		transport.Spare = func() Conn {
+			conn, _ := transportTo(broken).Dial(t.Context())
+			return conn
+		}
+		if got := status(t, transport, method); got != 200 || spares.Load() != want {
+			t.Errorf("%s got %d after %d spares", method, got, spares.Load())
+		}
+		transport.Close()
+	}
+}
+
+func TestRequestThatWaitsForADialTakesAConnectionThatComesFree(t *testing.T) {
+	url, _ := scriptedApp(t, okReply, okReply)
+	transport := transportTo(url)
+	defer transport.Close()
+	req, _ := http.NewRequestWithContext(t.Context(), http.MethodGet, url, nil)
+	first, err := transport.RoundTrip(req)
+	if err != nil {
+		t.Fatal(err)
+	}
+	transport.Dial = func(context.Context) (Conn, error) {
+		_, _ = io.Copy(io.Discard, first.Body)
+		<-t.Context().Done()
+		return nil, t.Context().Err()
+	}
+	if got := status(t, transport, http.MethodPost); got != 200 {
+		t.Errorf("got %d", got)
 	}
 }
