@@ -13,7 +13,7 @@ import (
 )
 
 // loadSeconds is the length of one turn under load.
-const loadSeconds = 2
+const loadSeconds = 3
 
 // wrk keeps 64 HTTP/1.1 connections busy. It returns requests a second, and the 99th percentile in milliseconds.
 func wrk(r run, from *lab.Machine, url string, flags ...string) (rate, tail float64) {

@@ -188,6 +188,9 @@ func (b *replyBody) Read(p []byte) (int, error) {
 	return n, err
 }
 
+// HasBegun reports whether some of it has come with the head.
+func (b *replyBody) HasBegun() bool { return b.conn.reader.Buffered() > 0 }
+
 func (b *replyBody) Close() error {
 	b.end(false)
 	return nil

@@ -44,8 +44,8 @@ func statusOf(err error) int {
 	return http.StatusBadGateway
 }
 
-func (p *Proxy) forwardFailed(w http.ResponseWriter, r *http.Request, err error) {
-	x := exchangeOf(r)
+func (p *Proxy) forwardFailed(r *http.Request, x *exchange, err error) {
+	w := x.w
 	if errors.Is(r.Context().Err(), context.Canceled) {
 		p.cfg.Log.Debug("the client left", "host", r.Host, "err", err)
 		panic(http.ErrAbortHandler) // else a client that only half-closed would read an empty 200

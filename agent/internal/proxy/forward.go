@@ -10,8 +10,6 @@ import (
 	"net/http"
 	"net/http/httputil"
 	"strings"
-	"sync"
-	"time"
 
 	"github.com/metacircular/mcp/agent/internal/inline"
 )
@@ -26,25 +24,6 @@ const (
 	undelivered   = "undelivered" // its value if nothing reached the app
 )
 
-// flushInterval bounds the delay of a slow reply that has a length. One without is sent on at once.
-const flushInterval = 100 * time.Millisecond
-
-func (p *Proxy) newReverseProxy() *httputil.ReverseProxy {
-	return &httputil.ReverseProxy{
-		Rewrite:        rewrite,
-		Transport:      roundTripper(p.roundTrip),
-		ModifyResponse: received,
-		ErrorHandler:   p.forwardFailed,
-		FlushInterval:  flushInterval,
-		BufferPool:     new(bufferPool),
-		ErrorLog:       slog.NewLogLogger(p.cfg.Log.Handler(), slog.LevelDebug),
-	}
-}
-
-type roundTripper func(*http.Request) (*http.Response, error)
-
-func (f roundTripper) RoundTrip(r *http.Request) (*http.Response, error) { return f(r) }
-
 // forward sends a request on: to an instance here, over a hop, or to a manual route's backend.
 func (p *Proxy) forward(r *http.Request, x *exchange) {
 	defer func() { x.lease.release() }()
@@ -58,13 +37,32 @@ func (p *Proxy) forward(r *http.Request, x *exchange) {
 		p.refuse(x.w, r, x.client, http.StatusBadRequest, fmt.Errorf("read the body: %w", err))
 		return
 	}
-	r = r.WithContext(context.WithValue(r.Context(), exchangeKey{}, x))
 	x.http1 = r.ProtoMajor == 1
-	p.reverse.ServeHTTP(x.w, r)
+	if r.Header["Upgrade"] != nil {
+		p.upgrade(r, x)
+	} else {
+		p.relay(r, x)
+	}
 }
 
-func (p *Proxy) roundTrip(r *http.Request) (res *http.Response, err error) {
-	x := exchangeOf(r)
+// upgrade forwards a request that may turn its connection into something else, such as a WebSocket.
+func (p *Proxy) upgrade(r *http.Request, x *exchange) {
+	reverse := httputil.ReverseProxy{
+		Rewrite:        func(r *httputil.ProxyRequest) { x.rewrite(r.In, r.Out) },
+		Transport:      roundTripper(func(r *http.Request) (*http.Response, error) { return p.roundTrip(r, x) }),
+		ModifyResponse: x.received,
+		ErrorHandler:   func(_ http.ResponseWriter, r *http.Request, err error) { p.forwardFailed(r, x, err) },
+		FlushInterval:  -1,
+		ErrorLog:       slog.NewLogLogger(p.cfg.Log.Handler(), slog.LevelDebug),
+	}
+	reverse.ServeHTTP(x.w, r)
+}
+
+type roundTripper func(*http.Request) (*http.Response, error)
+
+func (f roundTripper) RoundTrip(r *http.Request) (*http.Response, error) { return f(r) }
+
+func (p *Proxy) roundTrip(r *http.Request, x *exchange) (res *http.Response, err error) {
 	if b := x.route.Backend; b != nil {
 		x.body.attach(r)
 		r.URL.Scheme, r.URL.Host = "https", b.Address()
@@ -129,8 +127,7 @@ func overHop(r *http.Request, x *exchange, up upstream, mayRepeat bool) (*http.R
 }
 
 // received looks at the app's reply before it goes back.
-func received(res *http.Response) error {
-	x := exchangeOf(res.Request)
+func (x *exchange) received(res *http.Response) error {
 	if x.body.wasTooLong() { // this is only what the app says of a body that broke off
 		return errors.New("the body is too long")
 	}
@@ -155,16 +152,3 @@ func received(res *http.Response) error {
 	}
 	return nil
 }
-
-type bufferPool struct{ pool sync.Pool }
-
-const bufferSize = 32 << 10
-
-func (b *bufferPool) Get() []byte {
-	if buffer, ok := b.pool.Get().(*[bufferSize]byte); ok {
-		return buffer[:]
-	}
-	return make([]byte, bufferSize)
-}
-
-func (b *bufferPool) Put(buffer []byte) { b.pool.Put((*[bufferSize]byte)(buffer)) }

@@ -10,7 +10,6 @@ import (
 	"crypto/tls"
 	"log/slog"
 	"net"
-	"net/http/httputil"
 	"net/netip"
 	"sync"
 	"sync/atomic"
@@ -62,7 +61,6 @@ type Proxy struct {
 	tls     *tls.Config
 	front   *httpServer // for clients
 	back    *httpServer // for edges
-	reverse *httputil.ReverseProxy
 	rules   []rule
 	limiter connLimiter
 	crowded rate.Sometimes
@@ -123,7 +121,7 @@ func New(cfg Config) *Proxy {
 		GetCertificate:     p.certificate,
 		GetConfigForClient: cfg.Certs.ALPNChallenge,
 	}
-	p.reverse, p.crowded.Interval = p.newReverseProxy(), time.Minute
+	p.crowded.Interval = time.Minute
 	p.limiter.limit, p.limiter.clients = cfg.MaxConnections, map[netip.Prefix]*clientLoad{}
 	cfg.Network.Handle(hop.Handlers{Edge: p.serveHop, Admin: cfg.Admin})
 	p.front, p.back = p.startHTTP(p.serveClient, false), p.startHTTP(p.serveEdge, true)

@@ -2,7 +2,6 @@ package proxy
 
 import (
 	"cmp"
-	"context"
 	"crypto/tls"
 	"errors"
 	"io"
@@ -47,11 +46,11 @@ func (q questioner) RoundTrip(r *http.Request) (*http.Response, error) {
 		return nil, errors.New("it is in maintenance")
 	}
 	x := &exchange{route: route}
-	r = r.Clone(context.WithValue(r.Context(), exchangeKey{}, x))
+	r = r.Clone(r.Context())
 	if route.StripPath {
 		setPath(r.URL, strippedPath(r.URL, route))
 	}
-	res, err := q.proxy.roundTrip(r)
+	res, err := q.proxy.roundTrip(r, x)
 	if err != nil {
 		return nil, err
 	}

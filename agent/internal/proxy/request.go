@@ -29,8 +29,6 @@ type exchange struct {
 	waiting bool
 }
 
-type exchangeKey struct{}
-
 // count notes how the wait for a reply has ended. Only the proxy that the client reached does, and only once.
 func (x *exchange) count(how outcome) {
 	if x.waiting {
@@ -39,8 +37,6 @@ func (x *exchange) count(how outcome) {
 		x.route.meter.count(x.began, how)
 	}
 }
-
-func exchangeOf(r *http.Request) *exchange { return r.Context().Value(exchangeKey{}).(*exchange) }
 
 // serveClient routes a request by its own authority, whatever name the connection was made for, and by its path.
 // It gives the request to that route's chain.

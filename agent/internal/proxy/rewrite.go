@@ -2,7 +2,7 @@ package proxy
 
 import (
 	"cmp"
-	"net/http/httputil"
+	"net/http"
 	"net/url"
 	"regexp"
 	"strings"
@@ -10,39 +10,39 @@ import (
 	"github.com/metacircular/mcp/agent/internal/paths"
 )
 
-// rewrite tells the app who the client is, and drops what the client claimed about that.
-func rewrite(r *httputil.ProxyRequest) {
-	x := exchangeOf(r.In)
-	r.Out.URL.RawQuery, r.Out.Trailer = r.In.URL.RawQuery, r.In.Trailer // those are filled in as the body ends
-	dropHopHeaders(r.Out.Header)
-	if r.In.URL.RawPath != "" {
-		setPath(r.Out.URL, r.In.URL.RawPath)
+// rewrite tells the app who the client is, and drops what the client claimed about that. The two may share their headers.
+func (x *exchange) rewrite(in, out *http.Request) {
+	out.URL.RawQuery, out.Trailer = in.URL.RawQuery, in.Trailer // those are filled in as the body ends
+	dropHopHeaders(out.Header)
+	delete(out.Header, "Forwarded")
+	if in.URL.RawPath != "" {
+		setPath(out.URL, in.URL.RawPath)
 	}
-	if strings.Contains(strings.ToLower(r.Out.Header.Get("Upgrade")), "h2c") { // later requests would pass unseen
-		delete(r.Out.Header, "Upgrade")
-		delete(r.Out.Header, "Connection")
+	if strings.Contains(strings.ToLower(out.Header.Get("Upgrade")), "h2c") { // later requests would pass unseen
+		delete(out.Header, "Upgrade")
+		delete(out.Header, "Connection")
 	}
 	if !x.client.IsValid() {
 		for _, name := range []string{"X-Forwarded-For", "X-Forwarded-Host", "X-Forwarded-Proto"} {
-			r.Out.Header[name] = r.In.Header[name]
+			out.Header[name] = in.Header[name]
 		}
 		return
 	}
-	for name := range r.Out.Header {
+	for name := range out.Header {
 		// Many frameworks read '_' in a header's name as '-'.
 		if name[0] == 'X' {
 			if plain := strings.ToLower(strings.ReplaceAll(name, "_", "-")); strings.HasPrefix(plain, "x-forwarded-") ||
 				plain == "x-real-ip" {
-				delete(r.Out.Header, name)
+				delete(out.Header, name)
 			}
 		}
 	}
 	client := []string{x.client.String()}
-	r.Out.Header["X-Forwarded-For"], r.Out.Header["X-Real-Ip"] = client, client
-	r.Out.Header["X-Forwarded-Host"], r.Out.Header["X-Forwarded-Proto"] = []string{r.In.Host}, []string{"https"}
+	out.Header["X-Forwarded-For"], out.Header["X-Real-Ip"] = client, client
+	out.Header["X-Forwarded-Host"], out.Header["X-Forwarded-Proto"] = []string{in.Host}, []string{"https"}
 	if x.route.StripPath {
-		setPath(r.Out.URL, strippedPath(r.In.URL, x.route))
-		r.Out.Header.Set("X-Forwarded-Prefix", x.route.Path)
+		setPath(out.URL, strippedPath(in.URL, x.route))
+		out.Header.Set("X-Forwarded-Prefix", x.route.Path)
 	}
 }
 

@@ -98,6 +98,7 @@ func serverCommand() *cobra.Command {
 			cfg.Log, cfg.Version, cfg.Monitor = program.Logger(os.Stderr, file.Log.Level), program.Version(),
 				program.Monitor(file.Metrics.Listen, file.Metrics.Pprof)
 			cfg.Ready, cfg.Handover = program.NotifyReady, &agent.Handover{Restart: restart, Done: program.NotifySuccessor}
+			collectLessWhenBusy()
 			return agent.Run(cmd.Context(), cfg)
 		},
 	}
