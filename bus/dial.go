@@ -74,7 +74,7 @@ func First[T any](ctx context.Context, addresses []string, try func(context.Cont
 		if ctx.Err() != nil {
 			return none, "", ctx.Err()
 		}
-		if timedOut && !errors.Is(err, errNotAccepted) {
+		if timedOut && !errors.Is(err, errNotAccepted) && !errors.Is(err, errBusy) {
 			err = fmt.Errorf("no answer in %v", AddressTimeout)
 		} else if op, ok := errors.AsType[*net.OpError](err); ok && op.Op == "dial" {
 			err = op.Err

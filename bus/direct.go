@@ -27,7 +27,7 @@ const DirectProtocol = "mcp-direct/1"
 func ServeDirect(ctx context.Context, conn net.Conn, user string, mux *Mux) error {
 	opts := baseOptions("direct")
 	opts.DontListen = true
-	s, err := startServer(opts, mux.log)
+	s, err := startServer(opts, newServerLog(mux.log))
 	if err != nil {
 		return err
 	}

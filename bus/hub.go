@@ -10,6 +10,7 @@ import (
 	"net/url"
 	"strconv"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/nats-io/jwt/v2"
@@ -49,6 +50,8 @@ type Hub struct {
 	server  *server.Server
 	open    func()
 	opened  chan struct{}
+	// lastBusy is when it last turned a node away for want of time.
+	lastBusy atomic.Pointer[time.Time]
 
 	accounts server.MemAccResolver
 	mu       sync.Mutex // locked through a change to the accounts
@@ -82,7 +85,7 @@ func StartHub(cfg HubConfig) (_ *Hub, err error) {
 		return nil, err
 	}
 	if opts.LeafNode.TLSConfig != nil {
-		opts.LeafNode.TLSConfig.GetConfigForClient = h.awaitOpen
+		opts.LeafNode.TLSConfig.GetConfigForClient = h.takeNode
 	}
 	err = h.trust(opts)
 	if err == nil && cfg.Logins {
@@ -91,7 +94,7 @@ func StartHub(cfg HubConfig) (_ *Hub, err error) {
 	if err != nil {
 		return nil, fmt.Errorf("set up the bus accounts: %w", err)
 	}
-	if h.server, err = startServer(opts, cfg.Log); err != nil {
+	if h.server, err = startServer(opts, newServerLog(cfg.Log)); err != nil {
 		return nil, err
 	}
 	credentials, err := cfg.Keys.asMaster()
@@ -107,16 +110,6 @@ func StartHub(cfg HubConfig) (_ *Hub, err error) {
 
 // Open lets users and nodes in.
 func (h *Hub) Open() { h.open() }
-
-// awaitOpen turns a node away unless the hub opens soon. Nodes that were all kept waiting would swamp it then.
-func (h *Hub) awaitOpen(*tls.ClientHelloInfo) (*tls.Config, error) {
-	select {
-	case <-h.opened:
-		return nil, nil
-	case <-time.After(relinkDelay):
-		return nil, errors.New("the master is not ready")
-	}
-}
 
 // Opened reports whether Open has been called.
 func (h *Hub) Opened() bool {

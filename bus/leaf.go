@@ -26,9 +26,14 @@ const (
 	betterInterval = 5 * time.Second
 	// NATS has no callback for the state of a leaf link, so it is polled.
 	linkPoll = 500 * time.Millisecond
+	// linkTimeout is for a master that is known to be there. To give up sooner would waste what a busy one has done.
+	linkTimeout = handshakeSeconds * time.Second
 )
 
-var errNotAccepted = errors.New("the master answered but did not accept this node; if it was removed, join it again")
+var (
+	errNotAccepted = errors.New("the master answered but did not accept this node; if it was removed, join it again")
+	errBusy        = errors.New("the master is busy or starting, and cannot take this node yet")
+)
 
 // LeafConfig configures an agent's NATS server.
 type LeafConfig struct {
@@ -53,13 +58,14 @@ type Leaf struct {
 
 	cfg    LeafConfig
 	server *server.Server
+	log    *serverLog
 }
 
 // StartLeaf starts a leaf that has no link until Link runs.
 func StartLeaf(cfg LeafConfig) (*Leaf, error) {
-	l := &Leaf{cfg: cfg}
+	l := &Leaf{cfg: cfg, log: newServerLog(cfg.Log)}
 	var err error
-	if l.server, err = startServer(l.options(nil), cfg.Log); err != nil {
+	if l.server, err = startServer(l.options(nil), l.log); err != nil {
 		return nil, err
 	}
 	if l.Conn, err = connectInProcess(l.server, cfg.Log); err != nil {
@@ -82,7 +88,12 @@ func (l *Leaf) Link(ctx context.Context, session func(ctx context.Context, addre
 	lastErr, pacing := "", pace{random: rand.N[time.Duration]}
 	for ctx.Err() == nil {
 		began := time.Now()
-		_, address, err := First(ctx, l.cfg.Addresses(), l.connect)
+		_, address, err := First(ctx, l.cfg.Addresses(), func(attempt context.Context, address string) (none struct{}, err error) {
+			if _, err := l.probe(attempt, address); err != nil {
+				return none, err
+			}
+			return none, l.connect(ctx, address)
+		})
 		if err != nil {
 			if err.Error() != lastErr && ctx.Err() == nil {
 				l.cfg.Log.Warn("no link to the master; still trying", "err", err)
@@ -97,33 +108,47 @@ func (l *Leaf) Link(ctx context.Context, session func(ctx context.Context, addre
 	}
 }
 
-func (l *Leaf) connect(ctx context.Context, address string) (none struct{}, err error) {
-	if _, err := l.probe(ctx, address); err != nil {
-		return none, err
-	}
+// connect links to an address at which the master has answered.
+func (l *Leaf) connect(ctx context.Context, address string) error {
 	remote, err := url.Parse(natsURL(address))
 	if err != nil {
-		return none, err
+		return err
 	}
 	// NATS refuses a URL while it takes an earlier attempt at it to be under way, which after a race at its end is for ever.
 	remote.Fragment = nuid.Next()
+	l.log.denied.Store(false)
+	l.log.failed.Store(false)
 	if err := l.server.ReloadOptions(l.options(remote)); err != nil {
-		return none, err
+		return err
 	}
-	for pause := 5 * time.Millisecond; !l.Linked(); pause += pause / 4 {
-		if !Sleep(ctx, pause) && !l.Linked() {
-			l.unlink()
-			return none, errNotAccepted
+	err = l.awaitLink(ctx)
+	if err != nil {
+		l.unlink()
+	}
+	return err
+}
+
+func (l *Leaf) awaitLink(ctx context.Context) error {
+	began := time.Now()
+	for pause := 5 * time.Millisecond; !l.Linked(); pause = min(pause+pause/4, linkPoll) {
+		switch waited := time.Since(began); {
+		case l.log.denied.Load() && waited > AddressTimeout: // not sooner, so that a removed node comes seldom
+			return errNotAccepted
+		case waited > linkTimeout, l.log.failed.Load() && waited > AddressTimeout:
+			return errBusy
+		}
+		if !Sleep(ctx, pause) {
+			return ctx.Err()
 		}
 	}
-	return none, nil
+	return nil
 }
 
 // probe checks that the master is at an address.
 func (l *Leaf) probe(ctx context.Context, address string) (none struct{}, err error) {
 	conn, err := (&tls.Dialer{Config: l.cfg.TLS}).DialContext(ctx, "tcp", strings.TrimPrefix(address, Websocket))
 	if op, ok := errors.AsType[*net.OpError](err); ok && op.Op == "remote error" {
-		return none, fmt.Errorf("the master is not ready, or this is something else (%w)", err)
+		return none, fmt.Errorf("%w, unless something else is at that address (%w)", errBusy, err)
 	} else if err != nil {
 		return none, err
 	}
@@ -177,9 +202,9 @@ func (l *Leaf) options(remote *url.URL) *server.Options {
 			Credentials:       l.cfg.Credentials,
 			TLSConfig:         l.cfg.TLS.Clone(),
 			TLSHandshakeFirst: remote.Scheme == "tls",
-			TLSTimeout:        AddressTimeout.Seconds(),
+			TLSTimeout:        linkTimeout.Seconds(),
 			DialTimeout:       AddressTimeout,
-			FirstInfoTimeout:  AddressTimeout,
+			FirstInfoTimeout:  linkTimeout,
 			Compression:       opts.LeafNode.Compression,
 		}}
 	}

@@ -26,7 +26,7 @@ func TestAnAttemptThatHangsDoesNotBlockTheNext(t *testing.T) {
 	opts := baseOptions("hub")
 	opts.Host, opts.Port, opts.LeafNode.Host, opts.LeafNode.Port = "127.0.0.1", -1, "127.0.0.1", -1
 	opts.LeafNode.TLSConfig, opts.LeafNode.TLSHandshakeFirst = &tls.Config{Certificates: certified.TLS.Certificates}, true
-	hub, err := startServer(opts, log)
+	hub, err := startServer(opts, newServerLog(log))
 	check(err)
 	defer hub.Shutdown()
 	nc, err := connectInProcess(hub, log)
@@ -35,7 +35,7 @@ func TestAnAttemptThatHangsDoesNotBlockTheNext(t *testing.T) {
 	_, err = nc.Subscribe(subjects.HeartbeatSubject("*"), func(*nats.Msg) {})
 	check(err)
 
-	// The first connection is the leaf's probe. The second is NATS's own, and gets no answer.
+	// The first connection gets no answer.
 	front, err := net.Listen("tcp", "127.0.0.1:0")
 	check(err)
 	defer front.Close()
@@ -48,7 +48,7 @@ func TestAnAttemptThatHangsDoesNotBlockTheNext(t *testing.T) {
 				return
 			}
 			defer conn.Close()
-			if n == 2 {
+			if n == 1 {
 				giveUp()
 			} else if back, err := net.DialTCP("tcp", nil, &net.TCPAddr{IP: net.IPv4(127, 0, 0, 1), Port: opts.LeafNode.Port}); err == nil {
 				defer back.Close()
@@ -61,11 +61,11 @@ func TestAnAttemptThatHangsDoesNotBlockTheNext(t *testing.T) {
 	leaf, err := StartLeaf(LeafConfig{Node: "rift", TLS: &tls.Config{InsecureSkipVerify: true}, Log: log})
 	check(err)
 	defer leaf.Close()
-	if _, err := leaf.connect(first, front.Addr().String()); err == nil {
+	if err := leaf.connect(first, front.Addr().String()); err == nil {
 		t.Fatal("it linked with no answer")
 	}
 	second, cancel := context.WithTimeout(t.Context(), startTimeout)
 	defer cancel()
-	_, err = leaf.connect(second, front.Addr().String())
+	err = leaf.connect(second, front.Addr().String())
 	check(err)
 }

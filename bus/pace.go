@@ -14,6 +14,11 @@ const (
 // ReturnTime is the most that a fleet's nodes take to dial a master that was away.
 func ReturnTime(nodes int) time.Duration { return (slowestRound + 1) * round(nodes) }
 
+// LongestPause is the most time between two attempts of a node to link, with that of one that fails.
+func LongestPause(nodes int) time.Duration {
+	return max(longestSpread, slowestRound*round(nodes)) + relinkDelay + linkTimeout
+}
+
 // round is the time in which a master can take every node back.
 func round(nodes int) time.Duration { return time.Duration(nodes) * linkCost }
 

@@ -4,6 +4,8 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"strings"
+	"sync/atomic"
 	"time"
 
 	"github.com/nats-io/nats-server/v2/server"
@@ -27,12 +29,11 @@ func baseOptions(name string) *server.Options {
 	return opts
 }
 
-func startServer(opts *server.Options, log *slog.Logger) (*server.Server, error) {
+func startServer(opts *server.Options, logger *serverLog) (*server.Server, error) {
 	s, err := server.NewServer(opts)
 	if err != nil {
 		return nil, fmt.Errorf("configure the bus: %w", err)
 	}
-	logger := &serverLog{log: log.With("part", "nats"), fatal: make(chan string, 1)}
 	s.SetLogger(logger, false, false)
 	s.Start()
 	for deadline := time.Now().Add(startTimeout); err == nil; {
@@ -56,16 +57,29 @@ func connectInProcess(s *server.Server, log *slog.Logger, options ...nats.Option
 		nats.ErrorHandler(func(_ *nats.Conn, _ *nats.Subscription, err error) { log.Warn("bus error", "err", err) }))...)
 }
 
-// serverLog passes a NATS server's log to slog. The server reports a failure to
-// start only by logging it.
+// serverLog passes a NATS server's log to slog. The server reports a failure to start, or to link, only by logging it.
 type serverLog struct {
 	log   *slog.Logger
 	fatal chan string
+	// failed is set by any error, and denied by a hub's refusal of a leaf's credentials.
+	failed, denied atomic.Bool
+}
+
+func newServerLog(log *slog.Logger) *serverLog {
+	return &serverLog{log: log.With("part", "nats"), fatal: make(chan string, 1)}
+}
+
+func (l *serverLog) Errorf(format string, v ...any) {
+	text := fmt.Sprintf(format, v...)
+	if strings.Contains(strings.ToLower(text), nats.AUTHORIZATION_ERR) {
+		l.denied.Store(true)
+	}
+	l.failed.Store(true)
+	l.log.Warn(text)
 }
 
 func (l *serverLog) Noticef(format string, v ...any) { l.log.Debug(fmt.Sprintf(format, v...)) }
 func (l *serverLog) Warnf(format string, v ...any)   { l.log.Warn(fmt.Sprintf(format, v...)) }
-func (l *serverLog) Errorf(format string, v ...any)  { l.log.Warn(fmt.Sprintf(format, v...)) }
 func (l *serverLog) Debugf(string, ...any)           {}
 func (l *serverLog) Tracef(string, ...any)           {}
 

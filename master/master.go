@@ -8,6 +8,7 @@ import (
 	"log/slog"
 	"net"
 	"net/netip"
+	"path/filepath"
 	"slices"
 	"strings"
 	"time"
@@ -188,6 +189,7 @@ func (cfg Config) names(makesRecords func(hostname string) bool) names.Config {
 	return names.Config{
 		MakesRecords: makesRecords,
 		Zone:         cfg.Zone,
+		HistoryFile:  filepath.Join(cfg.Dir, "zone-history.jsonl"),
 		Listen:       cfg.DNSAddr,
 		Masters:      cfg.Addresses,
 		Resolvers:    cfg.Resolvers,

@@ -11,6 +11,7 @@ import (
 )
 
 func BenchmarkSwarm(b *testing.B)   { againstSwarm(run{b, true}) }
+func BenchmarkPodman(b *testing.B)  { againstPodman(run{b, true}) }
 func BenchmarkProxy(b *testing.B)   { againstProxies(run{b, true}) }
 func BenchmarkLine(b *testing.B)    { onSlowLine(run{b, true}) }
 func BenchmarkRules(b *testing.B)   { costOfRules(run{b, true}) }
@@ -26,7 +27,8 @@ func BenchmarkSoak(b *testing.B)    { soak(run{b, true}) }
 func TestBenchmarksStillRun(t *testing.T) {
 	lab.Slow(t)
 	works := map[string]func(run){
-		"swarm": againstSwarm, "proxy": againstProxies, "line": onSlowLine, "rules": costOfRules, "calls": costOfCalls,
+		"swarm": againstSwarm, "podman": againstPodman,
+		"proxy": againstProxies, "line": onSlowLine, "rules": costOfRules, "calls": costOfCalls,
 		"udp": costOfUDP, "idle": idle, "fleet": largeFleet, "sync": largeSync, "offsite": offsite, "soak": soak,
 	}
 	for name, work := range works {

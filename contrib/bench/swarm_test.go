@@ -8,6 +8,7 @@ import (
 	"math/rand/v2"
 	"net"
 	"net/http"
+	"os" //TEMP
 	"strconv"
 	"sync"
 	"sync/atomic"
@@ -21,7 +22,7 @@ import (
 	"github.com/metacircular/mcp/subjects"
 )
 
-// A duel is Swarm and mcp on the same three Docker engines. The first has the manager, the master and the edge.
+// A duel is Swarm and mcp on the same engines, or mcp and an engine alone. One machine has the manager, the master and the edge.
 type duel struct {
 	run
 	*lab.Cluster
@@ -37,39 +38,21 @@ type duel struct {
 }
 
 func againstSwarm(r run) {
-	d := newDuel(r)
-	var bare, apart, swarm, mcp, apartKill, swarmKill, mcpKill series
-	interleave(size(r, 9, 1),
-		func(i int) {
-			bare = append(bare, d.bare(8000+i, ""))
-			d.engines[0].Must("rm", "--force", "bare")
-		},
-		func(i int) {
-			apart = append(apart, d.bare(8050+i, "apart"))
-			apartKill = append(apartKill, d.kill("bare", d.onWorker(0, 8050+i), d.startAgain))
-			d.engines[0].Must("rm", "--force", "bare")
-			d.engines[0].Must("network", "rm", "apart")
-		},
-		func(i int) {
-			name, probe := fmt.Sprint("s", i), d.onWorker(0, 8100+i)
-			swarm = append(swarm, d.untilServed(probe, "", func() { d.createService(name, 8100+i) }))
-			swarmKill = append(swarmKill, d.kill(name+".*", probe, func() {}))
-			d.manager.Must("service", "rm", name)
-			lab.Await(r, func() error { return lab.Same("what is left", d.engines[0].Containers(name+".*"), "[]") })
-		},
-		func(i int) {
-			name := fmt.Sprint("m", i)
-			mcp = append(mcp, d.untilServed(d.onEdge(name), "", func() { d.deploy(name) }))
-			mcpKill = append(mcpKill, d.kill(name+"-*", d.onEdge(name), func() {}))
-			d.Must("undeploy", name)
-		})
-	r.report("create and start to 200: the engine", "ms", bare)
-	r.report("  with a network of its own", "ms", apart, "the engine", bare)
-	r.report("deploy to 200: Swarm", "ms", swarm, "the engine", bare)
-	r.report("deploy to 200: mcp", "ms", mcp, "the engine", bare, "Swarm", swarm, "the engine with a network", apart)
+	d := newDuel(r, lab.Docker)
+	d.startSwarm()
+	var swarm, swarmKill series
+	mcp, mcpKill := d.againstEngine(func(i int) {
+		name, probe := fmt.Sprint("s", i), d.onWorker(0, 8100+i)
+		swarm = append(swarm, d.untilServed(probe, "", func() { d.createService(name, 8100+i) }))
+		swarmKill = append(swarmKill, d.kill(name+".*", probe, func() {}))
+		d.manager.Must("service", "rm", name)
+		lab.Await(r, func() error { return lab.Same("what is left", d.engines[0].Containers(name+".*"), "[]") })
+	})
+	r.report("deploy to 200: Swarm", "ms", swarm)
+	r.report("deploy to 200: mcp", "ms", mcp, "Swarm", swarm)
 	r.report("kill -9 to 200: Swarm", "ms", swarmKill)
-	r.report("kill -9 to 200: the engine with a network", "ms", apartKill, "Swarm", swarmKill)
-	r.report("kill -9 to 200: mcp", "ms", mcpKill, "Swarm", swarmKill, "the engine with a network", apartKill)
+	r.report("kill -9 to 200: mcp", "ms", mcpKill, "Swarm", swarmKill)
+	if os.Getenv("ONLY") != "" { return } //TEMP
 
 	d.createService("lost", 8200)
 	d.deploy("lost")
@@ -84,7 +67,43 @@ func againstSwarm(r run) {
 	r.report("node killed to 200: mcp", "s", mcp, "Swarm", swarm)
 }
 
-func newDuel(r run) *duel {
+func againstPodman(r run) { newDuel(r, lab.Podman).againstEngine() }
+
+// againstEngine returns mcp's times to deploy and to recover. Other contenders take their turns beside it.
+func (d *duel) againstEngine(others ...func(round int)) (mcp, mcpKill series) {
+	var bare, apart, apartKill series
+	interleave(size(d.run, 11, 1), append(others,
+		func(i int) {
+			bare = append(bare, d.bare(8000+i, ""))
+			d.removeBare()
+		},
+		func(i int) {
+			apart = append(apart, d.bare(8050+i, "apart"))
+			apartKill = append(apartKill, d.kill("bare", d.onWorker(0, 8050+i), d.startAgain))
+			d.removeBare()
+			d.engines[0].Must("network", "rm", "apart")
+		},
+		func(i int) {
+			name := fmt.Sprint("m", i)
+			mcp = append(mcp, d.untilServed(d.onEdge(name), "", func() { d.deploy(name) }))
+			mcpKill = append(mcpKill, d.kill(name+"-*", d.onEdge(name), func() {}))
+			d.Must("undeploy", name)
+		})...)
+	if os.Getenv("ONLY") != "" { os.WriteFile("/tmp/me/worker.log", []byte(d.workers[0].Log()+d.Must("events","--json")), 0o644) } //TEMP
+	d.report("create and start to 200: the engine", "ms", bare)
+	d.report("  with a network of its own", "ms", apart, "the engine", bare)
+	d.report("deploy to 200: mcp", "ms", mcp, "the engine with a network", apart)
+	d.report("kill -9 to 200: the engine with a network", "ms", apartKill)
+	d.report("kill -9 to 200: mcp", "ms", mcpKill, "the engine with a network", apartKill)
+	return mcp, mcpKill
+}
+
+func (d *duel) removeBare() {
+	_, err := d.api.ContainerRemove(d.Context(), "bare", client.ContainerRemoveOptions{Force: true})
+	lab.Check(d, err)
+}
+
+func newDuel(r run, kind string) *duel {
 	l := lab.New(r)
 	front := l.Machine("front")
 	// A packet that comes while a container's network is half made is dropped, and TCP would wait a second to repeat it.
@@ -93,26 +112,33 @@ func newDuel(r run) *duel {
 		defer cancel()
 		return l.Outside.Dial(ctx, network, address)
 	}
-	d := &duel{run: r, Cluster: l.Cluster(front), manager: front.Engine(lab.Docker), image: l.Push("app:v1", "one"),
+	d := &duel{run: r, Cluster: l.Cluster(front), image: l.Push("app:v1", "one"),
 		plain: &http.Client{Timeout: time.Second, Transport: &http.Transport{DialContext: impatient, DisableKeepAlives: true}}}
 	d.public = d.Browser(d.Join(front, lab.NodeOptions{Role: subjects.RoleEdge}))
 	d.public.Timeout = time.Second
-	d.manager.Must("swarm", "init", "--advertise-addr", front.IP, "--availability", "drain")
 	for i, name := range []string{"one", "two"} {
 		m := l.Machine(name)
-		d.engines[i] = m.Engine(lab.Docker)
+		d.engines[i] = m.Engine(kind)
 		d.engines[i].Must("pull", d.image)
-		d.engines[i].Must("swarm", "join", "--token", d.manager.Must("swarm", "join-token", "-q", "worker"), front.Addr(2377))
 		d.workers[i] = d.Join(m, lab.NodeOptions{Engine: d.engines[i]})
-		quickenARP(m)
 	}
 	var err error
 	d.api, err = client.New(client.WithHost(d.engines[0].Socket))
 	lab.Check(r, err)
 	r.Cleanup(func() { d.api.Close() })
 	d.Must("node", "cordon", "two")
-	d.manager.Must("node", "update", "--availability", "pause", "two")
 	return d
+}
+
+func (d *duel) startSwarm() {
+	front := d.Master.Machine
+	d.manager = front.Engine(lab.Docker)
+	d.manager.Must("swarm", "init", "--advertise-addr", front.IP, "--availability", "drain")
+	for i, engine := range d.engines {
+		engine.Must("swarm", "join", "--token", d.manager.Must("swarm", "join-token", "-q", "worker"), front.Addr(2377))
+		quickenARP(d.workers[i].Machine)
+	}
+	d.manager.Must("node", "update", "--availability", "pause", "two")
 }
 
 // quickenARP spares Swarm the second that a request would lose if it came before its container's link is up.
@@ -172,9 +198,9 @@ func (d *duel) untilServed(p probe, old string, do func()) float64 {
 func (d *duel) bare(port int, own string) float64 {
 	inner := network.MustParsePort("80/tcp")
 	return d.untilServed(d.onWorker(0, port), "", func() {
+		d.starting.Store(true)
+		defer d.starting.Store(false)
 		if own != "" {
-			d.starting.Store(true)
-			defer d.starting.Store(false)
 			_, err := d.api.NetworkCreate(d.Context(), own, client.NetworkCreateOptions{Driver: "bridge"})
 			lab.Check(d, err)
 		}

@@ -45,13 +45,13 @@ type Known struct {
 
 // A Fleet is the nodes of one cluster.
 type Fleet struct {
-	cfg   Config
-	state *state.State
-	hub   *bus.Hub
-	ca    *ca.CA
-	log   *slog.Logger
-	// By returned, every node has had time to link since the start.
-	started, returned time.Time
+	cfg     Config
+	state   *state.State
+	hub     *bus.Hub
+	ca      *ca.CA
+	log     *slog.Logger
+	started time.Time
+	doubt   doubt
 
 	ctx        context.Context
 	stop       context.CancelFunc
@@ -87,18 +87,24 @@ func Start(cfg Config, st *state.State, hub *bus.Hub, authority *ca.CA, log *slo
 		return nil, err
 	}
 	f.started = time.Now()
-	f.returned = f.started.Add(bus.ReturnTime(len(st.Nodes.All())))
+	f.doubt = doubt{nodes: func() int { return len(st.Nodes.All()) }, probeTime: cfg.ProbeTimeout, lastTick: f.started}
+	f.doubt.until = f.started.Add(bus.ReturnTime(f.doubt.nodes()))
 	f.UpdateRoster()
+	var err error
+	if f.heartbeats, err = hub.Conn.Subscribe(subjects.HeartbeatSubject("*"), f.onHeartbeat); err != nil {
+		f.stop()
+		return nil, err
+	}
 	for _, n := range st.Nodes.All() {
 		if n.Registration != nil {
 			f.watch(n.Name)
 		}
 	}
-	var err error
-	if f.heartbeats, err = hub.Conn.Subscribe(subjects.HeartbeatSubject("*"), f.onHeartbeat); err != nil {
-		f.Stop()
-		return nil, err
-	}
+	f.watchers.Go(func() {
+		for bus.Sleep(f.ctx, tickInterval) {
+			f.doubt.tick(time.Now())
+		}
+	})
 	return f, nil
 }
 

@@ -12,7 +12,6 @@ import (
 
 	"github.com/nats-io/nats.go"
 
-	"github.com/metacircular/mcp/bus"
 	"github.com/metacircular/mcp/master/internal/state"
 	"github.com/metacircular/mcp/subjects"
 )
@@ -20,7 +19,6 @@ import (
 const (
 	// silenceBeforeProbe is a heartbeat and a half.
 	silenceBeforeProbe = 3 * time.Second
-	probeInterval      = 500 * time.Millisecond
 	syncInterval       = 5 * time.Minute
 )
 
@@ -138,14 +136,13 @@ func (f *Fleet) look(ctx context.Context, w *watcher) {
 		case <-ctx.Done():
 			return
 		case <-w.wake:
-		case <-time.After(max(w.untilProbe(), f.stillReturning(w))):
+		case <-time.After(w.untilProbe()):
 		}
 		if time.Since(synced) > syncInterval {
 			synced = time.Now()
 			w.stale.Store(true)
 		}
-		p := w.snapshot()
-		if time.Since(p.Heard) >= silenceBeforeProbe && !f.probe(ctx, w) {
+		if w.isSilent() && f.isLost(ctx, w) {
 			w.stale.Store(true)
 			f.setStatus(ctx, w, subjects.NodeUnhealthy, "it sends no heartbeat and did not answer a probe")
 			continue
@@ -161,31 +158,6 @@ func (f *Fleet) look(ctx context.Context, w *watcher) {
 			f.setStatus(ctx, w, subjects.NodeHealthy, "")
 		}
 	}
-}
-
-// probe asks until the node answers or sends a heartbeat, or the time is up.
-func (f *Fleet) probe(ctx context.Context, w *watcher) bool {
-	ctx, cancel := context.WithTimeout(ctx, f.cfg.ProbeTimeout)
-	defer cancel()
-	var asking sync.WaitGroup
-	defer asking.Wait()
-	defer cancel()
-	asking.Go(func() {
-		for ok := true; ok; ok = bus.Sleep(ctx, probeInterval) {
-			if beat, err := bus.Request(ctx, f.hub.Conn, subjects.HealthCheck, w.name, subjects.Empty{}); err == nil {
-				f.heard(w, beat)
-				return
-			}
-		}
-	})
-	for time.Since(w.snapshot().Heard) >= silenceBeforeProbe {
-		select {
-		case <-w.wake:
-		case <-ctx.Done():
-			return false
-		}
-	}
-	return true
 }
 
 func (f *Fleet) setStatus(ctx context.Context, w *watcher, status, reason string) {
@@ -213,14 +185,6 @@ func (f *Fleet) setStatus(ctx context.Context, w *watcher, status, reason string
 		e.Kind, e.Severity, e.Message = subjects.EventNodeDown, subjects.SeverityError, e.Message+": "+reason
 	}
 	f.state.Emit(e)
-}
-
-// stillReturning is the further time that a node has after a master's start, when all of them link at once.
-func (f *Fleet) stillReturning(w *watcher) time.Duration {
-	if !w.snapshot().Heard.IsZero() {
-		return 0
-	}
-	return time.Until(f.returned)
 }
 
 func (w *watcher) untilProbe() time.Duration {

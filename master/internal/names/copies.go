@@ -2,10 +2,7 @@ package names
 
 import (
 	"context"
-	"crypto/sha256"
-	"encoding/binary"
-	"fmt"
-	"slices"
+	"log/slog"
 	"sync"
 	"time"
 
@@ -17,13 +14,10 @@ import (
 	"github.com/metacircular/mcp/subjects"
 )
 
-// keptVersions is how far behind a node can be and still get only the difference.
-const keptVersions = 4
+const nodesEachSecond, nodesAtOnce = 1000, 32
 
-const nodesEachSecond, nodesAtOnce = 100, 32
-
-// recordsEachSecond paces whole copies. A new master owes one to every node that is behind, and a large fleet's would
-// swamp its links.
+// recordsEachSecond paces whole copies. A master with no history owes one to every node that is behind, and a large
+// fleet's would swamp its links.
 const recordsEachSecond = 50_000
 
 // copies keeps each node's copy of the zone current. Readiness is left out of it:
@@ -31,11 +25,15 @@ const recordsEachSecond = 50_000
 type copies struct {
 	fleet   *fleet.Fleet
 	state   *state.State
+	log     *slog.Logger
 	wake    chan struct{}
 	sending sync.WaitGroup
 
-	last     *snapshot
-	versions []version // oldest first
+	last    *snapshot
+	history history
+	journal journal
+	// changes lead to the last snapshot, by the version that they start from.
+	changes  map[string][]subjects.NamesPage
 	wholes   *rate.Limiter
 	returned time.Time        // until then nodes are linking to a new master, which comes first
 	retry    <-chan time.Time // set once a whole copy has been put off
@@ -46,17 +44,12 @@ type copies struct {
 	heard map[string]string
 }
 
-// A version has only a digest of each record, since all that is sent is of the last one.
-type version struct {
-	id      string
-	digests map[string]uint64
-}
-
 func (c *copies) poke() { poke(c.wake) }
 
-// run goes round the nodes with one version at a time, so that what changes meanwhile travels together.
+// run goes round the nodes, and brings each up to the zone as it is at its turn. So a change takes one round to reach them all.
 func (c *copies) run(ctx context.Context, zone func() *snapshot) {
 	defer c.sending.Wait()
+	c.history, c.last = c.journal.load(), new(snapshot)
 	pace := rate.NewLimiter(nodesEachSecond, nodesAtOnce)
 	c.wholes, c.returned = rate.NewLimiter(recordsEachSecond, recordsEachSecond),
 		time.Now().Add(bus.ReturnTime(len(c.state.Nodes.All())))
@@ -67,21 +60,19 @@ func (c *copies) run(ctx context.Context, zone func() *snapshot) {
 		case <-c.wake:
 		case <-c.retry:
 		}
-		current, changes := c.versionOf(zone()), map[string][]subjects.NamesPage{} // by the version that they start from
 		for _, n := range c.state.Nodes.All() {
-			has, due := c.claim(n.Name, current.id)
+			c.follow(zone())
+			has, due := c.claim(n.Name, c.history.current())
 			if !due {
 				continue
 			}
-			if err := pace.Wait(ctx); err != nil {
-				continue
-			}
-			if changes[has] == nil {
-				changes[has] = c.change(has, current)
-			}
-			pages := changes[has]
+			pages := c.changeFrom(has)
 			c.sending.Go(func() { c.send(ctx, n.Name, pages) })
+			if err := pace.Wait(ctx); err != nil {
+				return
+			}
 		}
+		c.changes = nil
 	}
 }
 
@@ -97,10 +88,11 @@ func (c *copies) claim(node, current string) (has string, due bool) {
 	if !told || c.heard[node] != p.Heartbeat.Names {
 		has = p.Heartbeat.Names
 	}
-	if c.find(has).id == "" && !c.maySendWhole() {
+	if c.history.find(has) < 0 && !c.maySendWhole() {
 		c.retry = time.After(time.Second / 2)
 		return has, false
-	} else if has != current {
+	}
+	if has != current {
 		c.sent[node], c.heard[node] = "", p.Heartbeat.Names
 	} else if has == p.Heartbeat.Names {
 		delete(c.sent, node)
@@ -129,48 +121,43 @@ func (c *copies) send(ctx context.Context, node string, pages []subjects.NamesPa
 	}
 }
 
-func (c *copies) versionOf(now *snapshot) version {
-	if now != c.last {
-		v, whole := version{digests: make(map[string]uint64, len(now.records))}, uint64(0)
-		for name, r := range now.records {
-			sum := sha256.Sum256(fmt.Appendln(nil, r.Name, r.Service, r.Nodes, r.IPs, r.Ports, r.TCPPorts, r.UDPPorts, r.From, r.Standby, r.NameOnly))
-			v.digests[name] = binary.BigEndian.Uint64(sum[:])
-			whole += v.digests[name]
-		}
-		v.id, c.last = fmt.Sprintf("%016x", whole), now
-		c.versions = append(slices.DeleteFunc(c.versions, func(old version) bool { return old.id == v.id }), v)
-		c.versions = c.versions[max(len(c.versions)-keptVersions, 0):]
+func (c *copies) follow(now *snapshot) {
+	if now == c.last {
+		return
 	}
-	return c.versions[len(c.versions)-1]
+	isNew := c.history.note(c.last.records, now.records)
+	c.last = now
+	if !isNew {
+		return
+	}
+	c.changes = nil
+	if err := c.journal.save(&c.history); err != nil {
+		c.log.Debug("could not save the zone's history", "err", err)
+	}
 }
 
-// find returns a version that is kept, or else the empty one.
-func (c *copies) find(id string) version {
-	if i := slices.IndexFunc(c.versions, func(v version) bool { return v.id == id }); i >= 0 {
-		return c.versions[i]
+// changeFrom returns the pages that lead from a version to the current one.
+func (c *copies) changeFrom(has string) []subjects.NamesPage {
+	if c.history.find(has) < 0 {
+		has = ""
 	}
-	return version{}
-}
-
-func (c *copies) change(from string, to version) (pages []subjects.NamesPage) {
-	old := c.find(from)
+	if pages, ok := c.changes[has]; ok {
+		return pages
+	}
 	var changed []subjects.Record
-	for name, r := range c.last.records {
-		r.Ready = false
-		if to.digests[name] != old.digests[name] {
-			changed = append(changed, r)
-		}
+	for _, name := range c.history.changedSince(has) {
+		r := c.last.records[name] // one that is gone has no nodes
+		r.Name, r.Ready = name, false
+		changed = append(changed, r)
 	}
-	for name := range old.digests {
-		if _, stays := to.digests[name]; !stays {
-			changed = append(changed, subjects.Record{Name: name})
-		}
+	var pages []subjects.NamesPage
+	parts := bus.Pages(changed)
+	for i, records := range parts {
+		pages = append(pages, subjects.NamesPage{From: has, Version: c.history.current(), Page: i + 1, Pages: len(parts), Records: records})
 	}
-	for _, records := range bus.Pages(changed) {
-		pages = append(pages, subjects.NamesPage{From: old.id, Version: to.id, Page: len(pages) + 1, Records: records})
+	if c.changes == nil {
+		c.changes = map[string][]subjects.NamesPage{}
 	}
-	for i := range pages {
-		pages[i].Pages = len(pages)
-	}
+	c.changes[has] = pages
 	return pages
 }

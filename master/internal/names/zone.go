@@ -33,6 +33,8 @@ const (
 // Config is the names' part of the master's configuration.
 type Config struct {
 	Zone string
+	// HistoryFile caches which names have changed lately.
+	HistoryFile string
 	// Listen is the DNS server's IP:PORT; empty for none.
 	Listen string
 	// Masters are the master's own addresses.
@@ -104,11 +106,13 @@ func (z *Zone) run(ctx context.Context) {
 	var tasks sync.WaitGroup
 	defer tasks.Wait()
 	copies := &copies{
-		fleet: z.fleet,
-		state: z.state,
-		wake:  make(chan struct{}, 1),
-		sent:  map[string]string{},
-		heard: map[string]string{},
+		fleet:   z.fleet,
+		state:   z.state,
+		log:     z.log,
+		journal: journal{path: z.cfg.HistoryFile},
+		wake:    make(chan struct{}, 1),
+		sent:    map[string]string{},
+		heard:   map[string]string{},
 	}
 	tasks.Go(func() { copies.run(ctx, z.current.Load) })
 	if z.mcns != nil {
