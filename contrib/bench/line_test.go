@@ -20,10 +20,10 @@ const atOnce = 60
 type slowLine struct {
 	run
 	*lab.Cluster
-	line *lab.Line
-	home *lab.Machine
-	node *lab.Node
-	ways []way
+	line  *lab.Line
+	home  *lab.Machine
+	image string
+	ways  []way
 }
 
 // A way leads to the home's app.
@@ -38,28 +38,28 @@ func onSlowLine(r run) {
 	s := newSlowLine(r)
 	s.bursts()
 	s.downloads("")
-	s.deploys()
+	s.deploys("process", fmt.Sprintf("exec = [%q]", lab.Bin(r, "testapp")))
+	s.deploys("container", fmt.Sprintf("image = %q", s.image))
 
 	s.line.SetLoss(0.01)
 	s.compare("1% loss: 60 requests at once, warm", "round trips", size(r, 15, 1), s.ways[1:], s.burst)
 	s.downloads("1% loss: ")
-	s.useCongestionControl("bbr")
-	s.downloads("1% loss, BBR: ")
 }
 
 func newSlowLine(r run) *slowLine {
 	l := lab.New(r)
 	vps := l.Machine("vps")
-	s := &slowLine{run: r, Cluster: l.Cluster(vps)}
+	s := &slowLine{run: r, Cluster: l.Cluster(vps), image: l.Push("app:v1", "one")}
 	s.home, s.line = l.BehindSlowLine("home", 100*time.Millisecond)
-	s.useCongestionControl("cubic") // which most distributions have
-	edge := s.Join(vps, lab.NodeOptions{Edge: true})
-	s.node = s.Join(s.home, lab.NodeOptions{NoAddress: true})
+	s.home.Must("ip", "route", "replace", "default", "via", "192.168.1.1", "congctl", "cubic") // as most distributions have it
+	allowExec := []string{"MCP_AGENT_RUNTIME_ALLOW_EXEC=true"}
+	edge := s.Join(vps, lab.NodeOptions{Edge: true, Engine: vps.Engine(lab.Podman), Env: allowExec})
+	s.Join(s.home, lab.NodeOptions{NoAddress: true, Engine: s.home.Engine(lab.Podman), Env: allowExec})
 
 	cert := lab.Issue(r, nil, "*.example.com", time.Hour)
 	s.Must("cert", "add", "*.example.com", "--cert", vps.Write("cert.pem", cert.PEM), "--key", vps.Write("key.pem", cert.KeyPEM))
 	lab.Check(r, os.Truncate(s.home.Write("large", ""), 1<<30))
-	s.Deploy(appOn(r, s.home)).OK()
+	r.report("the first deploy at home, of a process", "round trips", series{s.roundTrips(func() { s.Deploy(appOn(r, s.home)).OK() })})
 	startSSHTunnel(r, s.home, vps)
 	startNginx(r, vps, vps)
 
@@ -83,11 +83,6 @@ func newSlowLine(r run) *slowLine {
 		browser.Await(w.url, page)
 	}
 	return s
-}
-
-// useCongestionControl sets it for the home's connections, those that are open excepted.
-func (s *slowLine) useCongestionControl(name string) {
-	s.home.Must("ip", "route", "replace", "default", "via", "192.168.1.1", "congctl", name)
 }
 
 // compare measures each way in turn, and reports it beside the first.
@@ -145,18 +140,18 @@ func (s *slowLine) bursts() {
 func (s *slowLine) downloads(prefix string) {
 	beside := map[string]series{}
 	s.compare(prefix+"a download", "Mbit/s", size(s.run, 3, 1), s.ways, func(w way) float64 {
-		length := size(s.run, 10*time.Second, time.Second)
-		ctx, stop := context.WithTimeout(s.Context(), length)
-		defer stop()
-		var received int64
-		var downloading sync.WaitGroup
-		downloading.Go(func() { received = s.download(ctx, w) })
-		for time.Sleep(length / 5); ctx.Err() == nil; time.Sleep(length / 50) {
-			beside[w.name] = append(beside[w.name], s.roundTrips(func() { s.get(w) }))
-		}
-		downloading.Wait()
-		return float64(received) * 8 / 1e6 / length.Seconds()
-	})
+			length := size(s.run, 10*time.Second, time.Second)
+			ctx, stop := context.WithTimeout(s.Context(), length)
+			defer stop()
+			var received int64
+			var downloading sync.WaitGroup
+			downloading.Go(func() { received = s.download(ctx, w) })
+			for time.Sleep(length / 5); ctx.Err() == nil; time.Sleep(length / 50) {
+				beside[w.name] = append(beside[w.name], s.roundTrips(func() { s.get(w) }))
+			}
+			downloading.Wait()
+			return float64(received) * 8 / 1e6 / length.Seconds()
+		})
 	for _, w := range s.ways {
 		s.report(prefix+"a request beside it: "+w.name, "round trips", beside[w.name])
 	}
@@ -181,22 +176,22 @@ func (s *slowLine) download(ctx context.Context, w way) int64 {
 }
 
 // deploys compares a new service at home with one on the VPS. The difference is what the line costs.
-func (s *slowLine) deploys() {
-	const definition = `name = "%s%d"
-node = %[1]q
+func (s *slowLine) deploys(kind, source string) {
+	const definition = `name = %q
+node = %q
 [[components]]
 name = "web"
-exec = [%[3]q]
-routes = [{ hostname = "%[1]s%[2]d.example.com", public = true }]
+%s
+routes = [{ hostname = "%[1]s.example.com", public = true }]
 `
 	times := map[string]series{}
 	deployOn := func(node string) func(int) {
 		return func(round int) {
-			text := fmt.Sprintf(definition, node, round, lab.Bin(s, "testapp"))
+			text := fmt.Sprintf(definition, fmt.Sprint(node, kind, round), node, source)
 			times[node] = append(times[node], s.roundTrips(func() { s.Deploy(text).OK() }))
 		}
 	}
 	interleave(size(s.run, 7, 1), deployOn("vps"), deployOn("home"))
-	s.report("a deploy on the VPS", "round trips", times["vps"])
-	s.report("a deploy at home", "round trips", times["home"])
+	s.report("a deploy of a "+kind+" on the VPS", "round trips", times["vps"])
+	s.report("a deploy of a "+kind+" at home", "round trips", times["home"])
 }

@@ -123,6 +123,6 @@ func startSSHTunnel(r run, home, server *lab.Machine) {
 	server.Start("sshd", usr+"/sbin/sshd", "-D", "-e", "-f", os.DevNull, "-h", server.Dir+"/host",
 		"-o", "AuthorizedKeysFile="+key+".pub", "-o", "StrictModes=no").Await("Server listening")
 
-	home.Start("ssh", "ssh", "-v", "-N", "-F", "none", "-i", key, "-o", "StrictHostKeyChecking=no", "-o", "UserKnownHostsFile=none",
-		"-R", "8080:127.0.0.1:8080", "root@"+server.IP).Await("remote forward success")
+	home.Start("ssh", "ssh", "-v", "-N", "-F", "none", "-i", key, "-o", "StrictHostKeyChecking=no",
+		"-o", "UserKnownHostsFile="+os.DevNull, "-R", "8080:127.0.0.1:8080", "root@"+server.IP).Await("remote forward success")
 }

@@ -90,6 +90,7 @@ func (n *Network) serveTunnel(ctx context.Context, conn net.Conn, edge subjects.
 			}
 		}
 	}
+	n.tasks.Go(open) // to wait until the edge asks would cost the first request a round trip
 	return n.serveLink(ctx, conn, edge.Name, func(m message) {
 		if m.Leaving {
 			edgeLeaves()

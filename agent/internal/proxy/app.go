@@ -15,13 +15,16 @@ import (
 
 const (
 	dialTimeout = 3 * time.Second
+	// appDialTimeout is for an attempt that is repeated. A dead container may leave nothing that refuses, and TCP would
+	// wait a second before it tried again.
+	appDialTimeout = 200 * time.Millisecond
 	// appIdleTimeout is shorter than any common server's keep-alive, so that a
 	// request is never sent on a connection that the app is just closing.
 	appIdleTimeout = 1500 * time.Millisecond
 	maxIdleConns   = 1024
 )
 
-var appDialer = net.Dialer{Timeout: dialTimeout}
+var appDialer = net.Dialer{Timeout: appDialTimeout}
 
 var errAppGone = errors.New("the app no longer listens")
 
@@ -67,8 +70,6 @@ func (route *Route) send(r *http.Request, b *body) (*http.Response, error) {
 
 // appListens looks whether the instance is still there, and has later requests look too if it is not.
 func (route *Route) appListens(ctx context.Context) bool {
-	ctx, cancel := context.WithTimeout(ctx, tcp.ForwarderGrace) // a container that has gone may leave nothing that refuses
-	defer cancel()
 	conn, err := appDialer.DialContext(ctx, "tcp", route.Addr)
 	if err == nil {
 		defer conn.Close()

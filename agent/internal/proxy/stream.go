@@ -71,7 +71,7 @@ func (p *Proxy) open(ctx context.Context, route *Route, h hop.Header) (app net.C
 func (p *Proxy) openInstance(ctx context.Context, k key, h hop.Header) (app net.Conn, release func(), err error) {
 	err = p.toInstance(ctx, k, h.NoWait, func(route *Route, l *lease) (again bool, err error) {
 		l.stream.Store(true)
-		app, err = (&net.Dialer{Timeout: dialTimeout}).DialContext(ctx, "tcp", route.Addr)
+		app, err = appDialer.DialContext(ctx, "tcp", route.Addr)
 		if err == nil && route.ProxyProtocol {
 			if _, err = proxyproto.HeaderProxyFromAddrs(2, net.TCPAddrFromAddrPort(h.Client),
 				net.TCPAddrFromAddrPort(h.Server)).WriteTo(app); err != nil {

@@ -11,7 +11,7 @@ const (
 	maxWaiting = 4096
 	// redialDelay spaces attempts on an instance that died before the agent noticed.
 	redialDelay = 50 * time.Millisecond
-	maxRedials  = 40
+	maxRedials  = 60
 )
 
 // toInstance calls try with a lease on the instance behind a route. Unless noWait

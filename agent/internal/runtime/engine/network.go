@@ -65,13 +65,17 @@ func whenAddressIsFree(ctx context.Context, start func() error) error {
 
 // ensurePrivateNetwork makes a service's own network if it is missing.
 //
-// Docker takes an address of mcp's choice only on a network whose subnet was stated. So it first chooses a free subnet,
-// and the network is then made again with that. One that has containers, from the first release, stays as it is.
+// Docker takes an address of mcp's choice only on a network whose subnet was stated. Unless a free one is known already,
+// it first chooses one, and the network is then made again with that. One that has containers, from the first release,
+// stays as it is.
 func (e *Engine) ensurePrivateNetwork(ctx context.Context, service string, podman bool) (subnet, error) {
 	creating.Lock()
 	defer creating.Unlock()
-	name, labels := e.scoped(service), e.labels(service)
-	found, err := e.ensureNetwork(ctx, name, client.NetworkCreateOptions{Labels: labels})
+	name := e.scoped(service)
+	if !podman {
+		e.tryFreeSubnet(ctx, service)
+	}
+	found, err := e.ensureNetwork(ctx, name, client.NetworkCreateOptions{Labels: e.labels(service)})
 	if err != nil {
 		return subnet{}, err
 	}
@@ -84,12 +88,18 @@ func (e *Engine) ensurePrivateNetwork(ctx context.Context, service string, podma
 	if !removed {
 		return s, err
 	}
+	s.isChoosable = true
+	return s, e.ensureWithSubnet(ctx, service, s)
+}
 
+// ensureWithSubnet is called with creating locked.
+func (e *Engine) ensureWithSubnet(ctx context.Context, service string, s subnet) error {
+	labels := e.labels(service)
 	labels[labelOwnSubnet] = s.prefix.String()
 	ipam := &network.IPAM{Config: []network.IPAMConfig{{Subnet: s.prefix, Gateway: s.gateway}}}
-	_, err = e.ensureNetwork(ctx, name, client.NetworkCreateOptions{Labels: labels, IPAM: ipam})
-	s.isChoosable = true
-	return s, err
+	_, err := e.ensureNetwork(ctx, e.scoped(service), client.NetworkCreateOptions{Labels: labels, IPAM: ipam})
+	e.findFreeSubnetSoon()
+	return err
 }
 
 func pinAddress(endpoint *network.EndpointSettings, ip netip.Addr, podman bool) {
@@ -166,7 +176,10 @@ func (e *Engine) Release(ctx context.Context, service string) error {
 		if !e.owns(n.Labels, service) && !e.owns(n.Labels, "") {
 			continue
 		}
-		_, err := e.removeIfUnused(ctx, n.Name)
+		removed, err := e.removeIfUnused(ctx, n.Name)
+		if removed && n.Labels[labelOwnSubnet] != "" {
+			e.free.known.Store(new(subnetOf(n)))
+		}
 		errs = append(errs, err)
 	}
 	return errors.Join(errs...)
