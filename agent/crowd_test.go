@@ -7,15 +7,12 @@ import (
 	"log"
 	"log/slog"
 	"net"
-	"net/http"         //TEMP
-	_ "net/http/pprof" //TEMP
 	"os"
 	"path/filepath"
 	"runtime"
 	"runtime/debug"
 	"strconv"
 	"testing"
-	"time" //TEMP
 
 	"github.com/metacircular/mcp/agent"
 	"github.com/metacircular/mcp/bus"
@@ -37,9 +34,8 @@ func TestMain(m *testing.M) {
 func runCrowd(dir, ip string) {
 	// Their shared heap is gigabytes, and each collection stalls them all for seconds.
 	debug.SetGCPercent(-1)
-	debug.SetMemoryLimit(3 << 30)
+	debug.SetMemoryLimit(7 << 30)
 	port := firstPort
-	go func() { time.Sleep(time.Second); _ = http.ListenAndServe(ip+":9101", nil) }() //TEMP
 	for lines := bufio.NewScanner(os.Stdin); lines.Scan(); port++ {
 		if lines.Text() == "" {
 			runtime.GC()

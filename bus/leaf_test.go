@@ -3,6 +3,7 @@ package bus
 import (
 	"context"
 	"crypto/tls"
+	"errors"
 	"io"
 	"log/slog"
 	"net"
@@ -68,4 +69,26 @@ func TestAnAttemptThatHangsDoesNotBlockTheNext(t *testing.T) {
 	defer cancel()
 	err = leaf.connect(second, front.Addr().String())
 	check(err)
+}
+
+func TestAHubThatHangsUpIsBusyAndHasNotRefused(t *testing.T) {
+	t.Parallel()
+	front, err := net.Listen("tcp", "127.0.0.1:0")
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer front.Close()
+	go func() {
+		for conn, err := front.Accept(); err == nil; conn, err = front.Accept() {
+			conn.Close()
+		}
+	}()
+	leaf, err := StartLeaf(LeafConfig{Node: "rift", TLS: &tls.Config{InsecureSkipVerify: true}, Log: slog.New(slog.DiscardHandler)})
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer leaf.Close()
+	if err := leaf.connect(t.Context(), front.Addr().String()); !errors.Is(err, errBusy) {
+		t.Errorf("got %v", err)
+	}
 }

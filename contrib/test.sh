@@ -6,7 +6,7 @@ cache=$1
 mkdir -p "$cache"
 shift
 
-packages="podman runc netavark aardvark-dns iptables iproute2 nftables catatonit busybox-static bind9-dnsutils dropbear-bin openssh-client openssh-sftp-server restic btrfs-progs zstd git make systemd man-db wrk libpcre2-8-0 jq chromium fonts-dejavu-core gcc libc6-dev mmdebstrap apache2-utils tcpdump nghttp2-client libwrap0"
+packages="podman runc netavark aardvark-dns iptables iproute2 nftables catatonit busybox-static bind9-dnsutils dropbear-bin openssh-client openssh-sftp-server restic btrfs-progs zstd git make systemd man-db wrk libpcre2-8-0 jq chromium fonts-dejavu-core gcc libc6-dev mmdebstrap apache2-utils tcpdump nghttp2-client libwrap0 curl openssl"
 
 install() {
 	missing=

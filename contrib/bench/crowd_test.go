@@ -2,12 +2,12 @@ package bench
 
 import (
 	"context"
+	"crypto/x509"
 	"fmt"
 	"io"
 	"os"
 	"os/exec"
 	"path/filepath"
-	"slices"
 	"strings"
 	"time"
 
@@ -18,18 +18,15 @@ import (
 	"github.com/metacircular/mcp/subjects"
 )
 
-// A crowd is a real master, a real edge, and workers that share a few processes and run nothing.
+// A crowd is a real master, a real edge, and workers that share one process and run nothing.
 type crowd struct {
 	run
 	*lab.Cluster
 	edge    *lab.Node
-	dir     string
-	workers []*lab.Process
-	inputs  []io.Writer
+	workers *lab.Process
+	input   io.Writer
+	dir     string // of the workers
 }
-
-// nodesInAProcess keeps each within the usual limit of open files.
-const nodesInAProcess = 500
 
 // buildCrowd returns the test binary of package agent, which alone can give an agent a runtime that is in memory.
 func buildCrowd(r run) string {
@@ -44,37 +41,43 @@ func buildCrowd(r run) string {
 
 func newCrowd(r run, workers int) *crowd {
 	l := lab.Local(r)
-	hub, front, program := l.Machine("hub"), l.Machine("edge"), buildCrowd(r)
-	c := &crowd{run: r, dir: filepath.Dir(hub.Dir), Cluster: l.Cluster(hub, append(monitored(hub), "MCP_MASTER_REGISTRATION_MAX_NODES=3000")...)}
+	hub, front, m := l.Machine("hub"), l.Machine("edge"), l.Machine("crowd")
+	c := &crowd{run: r, dir: m.Dir, Cluster: l.Cluster(hub, append(monitored(hub), "MCP_MASTER_REGISTRATION_MAX_NODES=3000")...)}
 	c.edge = c.Join(front, lab.NodeOptions{Role: subjects.RoleEdge, Env: monitored(front)})
-	profile(fmt.Sprint("join ", workers), hub, 40)
-	admin, err := nats.Connect("tls://"+hub.Addr(9555), nats.RootCAs(c.CA),
-		nats.UserCredentials(filepath.Join(filepath.Dir(c.Profile), "user.creds")))
+	cmd := m.Command(buildCrowd(r), "crowd", m.Dir, m.IP)
+	tokens, err := cmd.StdinPipe()
 	lab.Check(r, err)
+	c.workers, c.input = m.StartCommand("crowd", cmd), tokens
+	admin := c.connect()
 	defer admin.Close()
 	for i := range workers {
-		if i%nodesInAProcess == 0 {
-			c.startProcess(program, l.Machine(fmt.Sprint("crowd", i)))
-		}
-		name, last := fmt.Sprint("n", i), len(c.workers)-1
-		added, err := bus.Request(r.Context(), admin, subjects.NodeAdd, "admin", subjects.NodeAddRequest{Name: name})
-		lab.Check(r, err)
-		fmt.Fprintln(c.inputs[last], added.Token)
+		name := fmt.Sprint("n", i)
+		fmt.Fprintln(tokens, c.token(admin, name))
 		if i%20 == 19 {
-			c.workers[last].Await(fmt.Sprintln("joined", name))
+			c.workers.Await(fmt.Sprintln("joined", name))
 		}
 	}
-	lab.Await(r, func() error {
-		return lab.Same("the healthy nodes", strings.Count(c.Must("node", "list"), " healthy "), workers+1)
-	})
+	c.awaitHealthy(workers + 1)
 	return c
 }
 
-func (c *crowd) startProcess(program string, m *lab.Machine) {
-	cmd := m.Command(program, "crowd", m.Dir, m.IP)
-	input, err := cmd.StdinPipe()
+func (c *crowd) connect() *nats.Conn {
+	credentials := nats.UserCredentials(filepath.Join(filepath.Dir(c.Profile), "user.creds"))
+	admin, err := nats.Connect("tls://"+c.Master.Machine.Addr(9555), nats.RootCAs(c.CA), credentials)
 	lab.Check(c, err)
-	c.workers, c.inputs = append(c.workers, m.StartCommand("crowd", cmd)), append(c.inputs, input)
+	return admin
+}
+
+func (c *crowd) token(admin *nats.Conn, node string) string {
+	added, err := bus.Request(c.Context(), admin, subjects.NodeAdd, "admin", subjects.NodeAddRequest{Name: node})
+	lab.Check(c, err)
+	return added.Token
+}
+
+func (c *crowd) awaitHealthy(nodes int) {
+	lab.Await(c, func() error {
+		return lab.Same("the healthy nodes", strings.Count(c.Must("node", "list"), " healthy "), nodes)
+	})
 }
 
 // definition has an internal route, and so a name and a certificate, and any number of public ones.
@@ -94,7 +97,7 @@ func (c *crowd) sync(services, public int) float64 {
 		c.Master.Machine.Write("master/admin/services/"+name+".toml", definition(name, public))
 	}
 	return millis(func() {
-		ctx, cancel := context.WithTimeout(c.Context(), 20*time.Minute)
+		ctx, cancel := context.WithTimeout(c.Context(), time.Hour)
 		defer cancel()
 		cmd := c.Command("sync")
 		defer context.AfterFunc(ctx, func() { _ = cmd.Process.Kill() })()
@@ -104,34 +107,20 @@ func (c *crowd) sync(services, public int) float64 {
 	}) / 1000
 }
 
-// collect has the workers' processes collect their garbage now. Real nodes would not all stall together for that.
+// collect has the workers' process collect its garbage now. Real nodes would not all stall together for that.
 func (c *crowd) collect() {
-	for i, p := range c.workers {
-		count := func() int { return strings.Count(p.Log(), "collected\n") }
-		before := count()
-		fmt.Fprintln(c.inputs[i])
-		lab.Await(c, func() error { return lab.Same("the collections", count(), before+1) })
-	}
+	count := func() int { return strings.Count(c.workers.Log(), "collected\n") }
+	before := count()
+	fmt.Fprintln(c.input)
+	lab.Await(c, func() error { return lab.Same("the collections", count(), before+1) })
 }
 
 func (c *crowd) running() int { return strings.Count(c.Run("ps").Stdout, " running ") }
 
-// logged counts a text in the workers' logs.
-func (c *crowd) logged(text string) (count float64) {
-	for _, p := range c.workers {
-		count += float64(strings.Count(p.Log(), text))
-	}
-	return count
-}
-
-// zoneTimes returns the first and the last time at which a worker stored its present copy of the zone.
-func (c *crowd) zoneTimes() (first, last time.Time) {
-	journals, _ := filepath.Glob(filepath.Join(c.dir, "crowd*", "*", "names", "changes.jsonl"))
-	times := make([]time.Time, len(journals))
-	for i, path := range journals {
-		info, err := os.Stat(path)
-		lab.Check(c, err)
-		times[i] = info.ModTime()
-	}
-	return slices.MinFunc(times, time.Time.Compare), slices.MaxFunc(times, time.Time.Compare)
+func (c *crowd) root() *x509.Certificate {
+	text, err := os.ReadFile(c.CA)
+	lab.Check(c, err)
+	root, err := bus.ParseCertificate(text)
+	lab.Check(c, err)
+	return root
 }

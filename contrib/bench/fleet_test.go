@@ -2,33 +2,41 @@ package bench
 
 import (
 	"fmt"
-	"os"      //TEMP
-	"strconv" //TEMP
+	"log/slog"
+	"os"
+	"path/filepath"
+	"runtime"
+	"runtime/debug"
+	"slices"
 	"strings"
 	"time"
 
 	"github.com/metacircular/mcp/contrib/lab"
 )
 
-// A fleet is a crowd with ten services on each node.
+// A fleet is a crowd and many more dummies, with ten services on each.
 type fleet struct {
 	*crowd
-	name string
+	name    string
+	dummies []*dummy
 	// services counts those that are deployed, and pause is the time for the fleet to come to rest.
 	services int
 	pause    time.Duration
 }
 
 func largeFleet(r run) {
-	nodes := size(r, 2500, 3)
-	if n, _ := strconv.Atoi(os.Getenv("NODES")); n > 0 {
-		nodes = n
-	} //TEMP
+	agents, dummies := size(r, 50, 2), size(r, 2450, 2)
+	if r.full { // the dummies' heap is gigabytes, and each collection would stall them all
+		defer debug.SetGCPercent(debug.SetGCPercent(-1))
+		defer debug.SetMemoryLimit(debug.SetMemoryLimit(8 << 30))
+	}
 	small := newCrowd(r, size(r, 10, 1))
 	small.sync(size(r, 100, 1), 0)
 
-	f := &fleet{name: fmt.Sprint(nodes, " nodes: "), services: 10 * nodes, pause: size(r, 15*time.Second, time.Millisecond)}
-	r.report(f.name+"joining", "s", series{millis(func() { f.crowd = newCrowd(r, nodes) }) / 1000})
+	f := &fleet{crowd: newCrowd(r, agents), name: fmt.Sprint(agents+dummies, " nodes: "),
+		services: 10 * (agents + dummies), pause: size(r, 15*time.Second, time.Millisecond)}
+	r.report(f.name+"joining", "s", series{millis(func() { f.addDummies(dummies) }) / 1000})
+	f.awaitHealthy(agents + dummies + 1)
 	profile("fleet sync", f.Master.Machine, 90)
 	r.report(f.name+"sync of ten services each", "s", series{f.sync(f.services, 0)})
 	f.collect()
@@ -47,20 +55,60 @@ func largeFleet(r run) {
 	r.report(f.name+"told that it did not accept them", "times", series{f.logged("did not accept")})
 }
 
+func (f *fleet) addDummies(count int) {
+	file, err := os.Create(filepath.Join(f.dir, "dummies.log"))
+	lab.Check(f, err)
+	f.Cleanup(func() { file.Close() })
+	log := slog.New(slog.NewTextHandler(file, &slog.HandlerOptions{Level: slog.LevelWarn}))
+	admin := f.connect()
+	defer admin.Close()
+	for i := range count {
+		d := startDummy(f.crowd, f.token(admin, fmt.Sprint("d", i)), f.Master.Machine.Addr(20000+i), log)
+		f.dummies = append(f.dummies, d)
+		if i%20 == 19 {
+			lab.Await(f, func() error { return lab.Same("the link of "+d.name, d.leaf.Linked(), true) })
+		}
+	}
+}
+
+// logged counts a text in the nodes' logs.
+func (f *fleet) logged(text string) float64 {
+	ofDummies, err := os.ReadFile(filepath.Join(f.dir, "dummies.log"))
+	lab.Check(f, err)
+	return float64(strings.Count(f.workers.Log()+string(ofDummies), text))
+}
+
+// zoneTimes returns the first and the last time at which a node got its present copy of the zone.
+func (f *fleet) zoneTimes() (first, last time.Time) {
+	var times []time.Time
+	journals, _ := filepath.Glob(filepath.Join(f.dir, "n*", "names", "changes.jsonl"))
+	for _, path := range journals {
+		info, err := os.Stat(path)
+		lab.Check(f, err)
+		times = append(times, info.ModTime())
+	}
+	for _, d := range f.dummies {
+		d.mu.Lock()
+		times = append(times, d.zoneTime)
+		d.mu.Unlock()
+	}
+	return slices.MinFunc(times, time.Time.Compare), slices.MaxFunc(times, time.Time.Compare)
+}
+
+func (f *fleet) collect() {
+	f.crowd.collect()
+	runtime.GC()
+}
+
 func (f *fleet) atRest() {
-	var cpu, crowdCPU, memory, ps series
+	var cpu, memory, ps series
 	profile("fleet idle", f.Master.Machine, 30)
 	for range size(f.run, 3, 1) {
-		shares := shareOfACore(f.pause, append([]*lab.Process{f.Master.Process}, f.workers...)...)
-		var workers float64
-		for _, share := range shares[1:] {
-			workers += share
-		}
-		cpu, crowdCPU, memory = append(cpu, shares[0]), append(crowdCPU, workers), append(memory, megabytes(f.Master.Memory()))
+		cpu = append(cpu, shareOfACore(f.pause, f.Master.Process)[0])
+		memory = append(memory, megabytes(f.Master.Memory()))
 	}
 	f.report(f.name+"master, idle", "MB", memory)
 	f.report(f.name+"master, idle", "% of a core", cpu)
-	f.report(f.name+"all the agents, idle", "% of a core", crowdCPU)
 	profile("fleet ps", f.Master.Machine, 4)
 	for range size(f.run, 5, 1) {
 		ps = append(ps, millis(func() { lab.Equal(f, "what runs", f.running(), f.services) }))
@@ -71,7 +119,7 @@ func (f *fleet) atRest() {
 // deployOne returns when it began.
 func (f *fleet) deployOne() time.Time {
 	began := time.Now()
-	f.Deploy(definition(fmt.Sprint("extra", f.services), 1)).OK()
+	f.Deploy(definition(fmt.Sprint("extra", f.services), 0)).OK()
 	f.services++
 	return began
 }
@@ -100,26 +148,28 @@ func (f *fleet) deploys(small *crowd) {
 	var few, many, named series
 	f.collect()
 	profile("fleet deploy", f.Master.Machine, 15)
-	interleave(size(f.run, 7, 1),
+	interleave(size(f.run, 5, 1),
 		func(i int) {
-			few = append(few, millis(func() { small.Deploy(definition(fmt.Sprint("extra", i), 1)).OK() }))
+			few = append(few, millis(func() { small.Deploy(definition(fmt.Sprint("extra", i), 0)).OK() }))
 		},
 		func(int) {
 			var began time.Time
 			many = append(many, millis(func() { began = f.deployOne() }))
 			named = append(named, f.untilNamed(began))
+			time.Sleep(f.pause / 3)
 		})
 	f.report("10 nodes: one deploy", "ms", few)
 	f.report(f.name+"one deploy", "ms", many, "10 nodes", few)
 	f.report(f.name+"its name on every node", "s", named)
 }
 
-// restarts kills the master while most nodes still lack the name of a deploy, and deploys again once it sees them all.
+// restarts kills the master while some nodes still lack the name of a deploy, and deploys again once it sees them all.
 func (f *fleet) restarts(beside string, count int) {
 	var seen, named series
 	for range count {
 		f.collect()
 		f.deployOne()
+		time.Sleep(f.pause / 10)
 		f.Master.Kill()
 		seen = append(seen, millis(func() {
 			f.Master.Start()

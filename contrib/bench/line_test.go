@@ -140,18 +140,18 @@ func (s *slowLine) bursts() {
 func (s *slowLine) downloads(prefix string) {
 	beside := map[string]series{}
 	s.compare(prefix+"a download", "Mbit/s", size(s.run, 3, 1), s.ways, func(w way) float64 {
-			length := size(s.run, 10*time.Second, time.Second)
-			ctx, stop := context.WithTimeout(s.Context(), length)
-			defer stop()
-			var received int64
-			var downloading sync.WaitGroup
-			downloading.Go(func() { received = s.download(ctx, w) })
-			for time.Sleep(length / 5); ctx.Err() == nil; time.Sleep(length / 50) {
-				beside[w.name] = append(beside[w.name], s.roundTrips(func() { s.get(w) }))
-			}
-			downloading.Wait()
-			return float64(received) * 8 / 1e6 / length.Seconds()
-		})
+		length := size(s.run, 10*time.Second, time.Second)
+		ctx, stop := context.WithTimeout(s.Context(), length)
+		defer stop()
+		var received int64
+		var downloading sync.WaitGroup
+		downloading.Go(func() { received = s.download(ctx, w) })
+		for time.Sleep(length / 5); ctx.Err() == nil; time.Sleep(length / 50) {
+			beside[w.name] = append(beside[w.name], s.roundTrips(func() { s.get(w) }))
+		}
+		downloading.Wait()
+		return float64(received) * 8 / 1e6 / length.Seconds()
+	})
 	for _, w := range s.ways {
 		s.report(prefix+"a request beside it: "+w.name, "round trips", beside[w.name])
 	}

@@ -21,7 +21,7 @@ func largeSync(r run) {
 				profile(fmt.Sprint("sync edge ", work.public, " ", services), c.edge.Machine, 10)
 				seconds[i] = append(seconds[i], c.sync(services, work.public))
 				memory[i] = append(memory[i], megabytes(watched.PeakMemory()))
-				for _, p := range append(c.workers, c.Master.Process, c.edge.Process) {
+				for _, p := range []*lab.Process{c.Master.Process, c.edge.Process, c.workers} {
 					p.Kill()
 				}
 			}

@@ -92,7 +92,7 @@ func TestTheManualsOneLinersWork(t *testing.T) {
 	f := localFleet(t)
 	f.Deploy(notes(t, "one")).OK()
 	f.Must("context")
-	page, err := os.ReadFile(filepath.Join(lab.Root(t), "docs", "bus.md"))
+	page, err := os.ReadFile(filepath.Join(lab.Root(t), "docs", "reference", "bus.md"))
 	lab.Check(t, err)
 	lines := regexp.MustCompile(`(?m)^(nats .*?) +# (.*)$`).FindAllStringSubmatch(string(page), -1)
 	lab.Equal(t, "finding one-liners", len(lines) > 5, true)

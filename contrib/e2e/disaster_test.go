@@ -22,7 +22,7 @@ import (
 // byHand needs SSH or the package, and that function stands in for it.
 func (f *fleet) follow(t *testing.T, heading string, byHand map[string]func()) (output string) {
 	t.Helper()
-	manual, err := os.ReadFile(filepath.Join(lab.Root(t), "docs", "operations.md"))
+	manual, err := os.ReadFile(filepath.Join(lab.Root(t), "docs", "guides", "back-up-and-recover.md"))
 	lab.Check(t, err)
 	block := regexp.MustCompile("(?s)### " + heading + "\n.*?```sh\n(.*?)```").FindSubmatch(manual)
 	for line := range strings.Lines(string(block[1])) {

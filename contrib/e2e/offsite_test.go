@@ -148,7 +148,7 @@ func TestOffsiteSnapshotsUnderWrites(t *testing.T) {
 	lab.Equal(t, "the files", l.Outside.Must("cat", out+"/docs/link", out+"/letter"), "kept\nkept")
 	lab.Equal(t, "the instance", lab.JSON[[]subjects.Instance](f.Cluster, "ps")[0].ID, started)
 
-	manual, err := os.ReadFile(filepath.Join(lab.Root(t), "docs", "backups.md"))
+	manual, err := os.ReadFile(filepath.Join(lab.Root(t), "docs", "reference", "backups.md"))
 	lab.Check(t, err)
 	stock := repository.Command("sh", "-ec", string(regexp.MustCompile(`(?m)^restic restore .*`).Find(manual))+"\ncat notes/data/docs/link")
 	stock.Dir = t.TempDir()

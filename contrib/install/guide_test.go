@@ -1,9 +1,6 @@
 package install
 
 import (
-	"os"
-	"path/filepath"
-	"regexp"
 	"runtime"
 	"strings"
 	"testing"
@@ -32,7 +29,7 @@ func followTheGuide(t *testing.T, deb string) *lab.Machine {
 	blocks, firstService := codeBlocks(t, "install.md", "sh"), codeBlocks(t, "getting-started.md", "toml")[0]
 	lab.Equal(t, "the guide's blocks", len(blocks), 3)
 	vps, home := l.Machine("vps"), l.BehindNAT("home")
-	resolver := l.Resolver("notes.example.com. A "+vps.IP, "vps.example.com. A "+vps.IP)
+	resolver := l.Resolver("hello.example.com. A "+vps.IP, "vps.example.com. A "+vps.IP)
 	typeOn := func(m *lab.Machine, commands string) string {
 		t.Helper()
 		return m.Must("env", "MCP_MASTER_DNS_RESOLVERS="+resolver.Addr, "sh", "-ec", standIns+commands)
@@ -50,19 +47,19 @@ func followTheGuide(t *testing.T, deb string) *lab.Machine {
 	lab.Await(t, func() error {
 		return lab.Same("the healthy nodes", strings.Count(typeOn(vps, "mcp node list"), " healthy "), 2)
 	})
-	image := l.Push("notes:v1.4.0", "one", func(c *v1.Config) { c.Env = append(c.Env, "LISTEN=:8080") })
-	vps.Write("notes.toml", strings.Replace(firstService, "registry.example.com/notes:v1.4.0", image, 1))
-	out := typeOn(vps, "mcp deploy -f notes.toml; mcp doctor")
+	image := l.Push("nginx:stable", "one", func(c *v1.Config) { c.Env = append(c.Env, "LISTEN=:80") })
+	vps.Write("hello.toml", strings.Replace(firstService, "docker.io/library/nginx:stable", image, 1))
+	out := typeOn(vps, "mcp deploy -f hello.toml; mcp doctor")
 	t.Log("\n" + out)
-	lab.Contains(t, out, "dns: ok\n", "https://notes.example.com\n", "urls: ok (reached from this machine: 1)")
+	lab.Contains(t, out, "dns: ok\n", "https://hello.example.com\n", "urls: ok (reached from this machine: 1)")
 	return vps
 }
 
 func codeBlocks(t *testing.T, page, language string) (blocks []string) {
-	text, err := os.ReadFile(filepath.Join(lab.Root(t), "docs", page))
-	lab.Check(t, err)
-	for _, match := range regexp.MustCompile("(?s)```"+language+"\n(.*?)```").FindAllStringSubmatch(string(text), -1) {
-		blocks = append(blocks, match[1])
+	for _, block := range lab.CodeBlocks(t, page) {
+		if block.Language == language {
+			blocks = append(blocks, block.Text)
+		}
 	}
 	return blocks
 }

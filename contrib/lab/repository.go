@@ -52,9 +52,12 @@ func PathRepository(t testing.TB) *Repository {
 	return newRepository(t, dir, dir)
 }
 
+// S3Key and S3Secret open every S3 server of a lab.
+const S3Key, S3Secret = "AKIALABLABLAB", "s3cr3t/of+the+lab"
+
 // S3Repository starts an S3 server on a machine.
 func (m *Machine) S3Repository() *Repository {
-	const key, secret = "AKIALABLABLAB", "s3cr3t/of+the+lab"
+	const key, secret = S3Key, S3Secret
 	dir := filepath.Join(m.Dir, "s3")
 	Check(m.t, os.MkdirAll(dir+"/fleet", 0o755))
 	rclone := filepath.Join(Unpacked(m.t, "conda"), "bin", "rclone")

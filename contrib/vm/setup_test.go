@@ -7,7 +7,7 @@ import (
 	"io"
 	"os"
 	"path/filepath"
-	"regexp"
+	"slices"
 	"strings"
 	"syscall"
 	"time"
@@ -108,12 +108,12 @@ func neverReplaces(f *fleet) {
 	lab.Contains(f.t, f.must(append(f.initArgs(), "--domain", "example.org")...), "cluster: warning", "to add example.org")
 }
 
-// servesThePublic deploys the definition that the guide has.
+// servesThePublic deploys the definition that the guide has, with the test app for its image.
 func servesThePublic(f *fleet) {
-	guide, err := os.ReadFile(filepath.Join(lab.Root(f.t), "docs", "getting-started.md"))
-	lab.Check(f.t, err)
-	definition := regexp.MustCompile("(?s)```toml\n(.*?)```").FindStringSubmatch(string(guide))[1]
-	f.laptop.Write("notes.toml", definition)
+	blocks := lab.CodeBlocks(f.t, "getting-started.md")
+	definition := blocks[slices.IndexFunc(blocks, func(b lab.CodeBlock) bool { return b.Language == "toml" })].Text
+	asNotes := strings.NewReplacer("hello", "notes", "docker.io/library/nginx:stable", appImage, "= 80\n", "= 8080\n")
+	f.laptop.Write("notes.toml", asNotes.Replace(definition))
 	lab.Contains(f.t, f.must("deploy", "-f", "notes.toml"), "placed on home", "deploy: ok", "dns: ok", "https://notes.example.com")
 	f.awaitBody("https://notes.example.com", "one")
 	lab.Equal(f.t, "the client that the app sees", f.mustFetch("https://notes.example.com/header/X-Forwarded-For"), "["+f.lab.Outside.IP+"]")

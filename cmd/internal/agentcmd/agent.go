@@ -98,7 +98,8 @@ func serverCommand() *cobra.Command {
 			cfg.Log, cfg.Version, cfg.Monitor = program.Logger(os.Stderr, file.Log.Level), program.Version(),
 				program.Monitor(file.Metrics.Listen, file.Metrics.Pprof)
 			cfg.Ready, cfg.Handover = program.NotifyReady, &agent.Handover{Restart: restart, Done: program.NotifySuccessor}
-			collectLessWhenBusy()
+			// Its heap is a few megabytes, so a busy proxy would collect it dozens of times a second.
+			program.GarbagePolicy{RestPercent: 100, BusyHeadroom: 32 << 20}.Follow()
 			return agent.Run(cmd.Context(), cfg)
 		},
 	}

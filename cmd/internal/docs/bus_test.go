@@ -49,8 +49,8 @@ func TestBusPage(t *testing.T) {
 	for _, value := range values {
 		c.add(value)
 	}
-	generated(t, "docs/bus.md", c.text())
-	generated(t, "docs/events.md", "\n| Kind | Means | In `data` |\n|---|---|---|\n"+strings.Join(c.events, ""))
+	generated(t, "docs/reference/bus.md", c.text())
+	generated(t, "docs/reference/events.md", "\n| Kind | Means | In `data` |\n|---|---|---|\n"+strings.Join(c.events, ""))
 	lab.Equal(t, "EventKinds", subjects.EventKinds(), c.kinds)
 }
 

@@ -59,7 +59,7 @@ func TestCLIPage(t *testing.T) {
 		}
 	}
 	describe(cli.Root())
-	generated(t, "docs/cli.md", text.String())
+	generated(t, "docs/reference/cli.md", text.String())
 }
 
 // keysOf lists the keys that a type takes, but for older ones.
@@ -94,23 +94,51 @@ func keysIn(text, heading string) (keys []string) {
 }
 
 func TestEveryKeyIsDocumented(t *testing.T) {
-	services, configuration := page(t, "docs/services.md"), page(t, "docs/configuration.md")
+	services, configuration := page(t, "docs/reference/services.md"), page(t, "docs/reference/configuration.md")
 	lab.Equal(t, "a definition's keys", keysIn(services, "Keys"), keysOf(reflect.TypeFor[spec.Service](), ""))
 	lab.Equal(t, "the master's keys", keysIn(configuration, "mcp-master.toml"), keysOf(reflect.TypeFor[config.Master](), ""))
 	lab.Equal(t, "the agent's keys", keysIn(configuration, "mcp-agent.toml"), keysOf(reflect.TypeFor[config.Agent](), ""))
 	lab.Equal(t, "the profile's keys", keysIn(configuration, "mcp.toml"), keysOf(reflect.TypeFor[config.Profile](), ""))
 }
 
+func pages(t *testing.T) (names []string) {
+	for _, pattern := range []string{"README.md", "docs/*.md", "docs/*/*.md"} {
+		found, err := fs.Glob(os.DirFS(lab.Root(t)), pattern)
+		lab.Check(t, err)
+		names = append(names, found...)
+	}
+	return names
+}
+
 func TestExamplesAreValid(t *testing.T) {
-	names, err := fs.Glob(os.DirFS(lab.Root(t)), "docs/*.md")
-	lab.Check(t, err)
 	found := 0
-	for _, name := range append(names, "README.md") {
-		for _, block := range regexp.MustCompile("(?s)```toml\n(name.*?)```").FindAllStringSubmatch(page(t, name), -1) {
+	for _, name := range pages(t) {
+		for _, block := range regexp.MustCompile("(?s)```toml\n((?:# \\S+\n)?name.*?)```").FindAllStringSubmatch(page(t, name), -1) {
 			_, _, err := spec.Parse(name, []byte(block[1]))
 			lab.Check(t, err)
 			found++
 		}
 	}
 	lab.Equal(t, "finding examples", found > 1, true)
+}
+
+func TestLinksLeadSomewhere(t *testing.T) {
+	for _, name := range pages(t) {
+		for _, link := range regexp.MustCompile(`\]\(([^):]*)\)`).FindAllStringSubmatch(page(t, name), -1) {
+			path, anchor, _ := strings.Cut(link[1], "#")
+			target := filepath.Join(filepath.Dir(name), cmp.Or(path, filepath.Base(name)))
+			_, err := os.Stat(filepath.Join(lab.Root(t), target))
+			if err != nil || anchor != "" && !slices.Contains(anchorsOf(page(t, target)), anchor) {
+				t.Errorf("%s links to %s, which is not there", name, link[1])
+			}
+		}
+	}
+}
+
+func anchorsOf(text string) (anchors []string) {
+	for _, heading := range regexp.MustCompile(`(?m)^#+ (.*)`).FindAllStringSubmatch(text, -1) {
+		words := regexp.MustCompile(`[^\w -]`).ReplaceAllString(strings.ToLower(heading[1]), "")
+		anchors = append(anchors, strings.ReplaceAll(words, " ", "-"))
+	}
+	return anchors
 }

@@ -34,7 +34,7 @@ var checks = []struct {
 func checkBus(f *facts, r *report) string {
 	for _, m := range f.masters {
 		if m.Status != "leader" && m.Status != "standby" {
-			r.add(failed, "start it, or replace it as docs/operations.md says", "master %d is %s", m.Number, m.Status)
+			r.add(failed, "start it, or replace it as docs/reference/operations.md says", "master %d is %s", m.Number, m.Status)
 		}
 	}
 	return fmt.Sprintf("%s answers in %v", f.address, f.roundTrip.Round(10*time.Microsecond))

@@ -5,8 +5,6 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
-	"runtime/debug"
-	"time"
 
 	"github.com/spf13/cobra"
 
@@ -74,9 +72,7 @@ func serverCommand() *cobra.Command {
 			cfg.PackBackup = func(dir, file, passphrase string) error { return setup.PackOffsite(path, dir, file, passphrase) }
 			cfg.Dashboard.Pages = ui.OnMaster(cfg.Dashboard.Hostname)
 			cfg.Monitor = program.Monitor(file.Metrics.Listen, file.Metrics.Pprof)
-			if os.Getenv("GOGC") == "" { // once its fleet has returned, its memory is worth more than the little that it computes
-				time.AfterFunc(30*time.Second, func() { debug.SetGCPercent(30) })
-			}
+			program.GarbagePolicy{RestPercent: 30}.Follow() // at rest its memory is worth more than the little that it computes
 			return master.Run(cmd.Context(), cfg)
 		},
 	}

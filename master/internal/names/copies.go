@@ -2,6 +2,7 @@ package names
 
 import (
 	"context"
+	"errors"
 	"log/slog"
 	"sync"
 	"time"
@@ -14,7 +15,12 @@ import (
 	"github.com/metacircular/mcp/subjects"
 )
 
-const nodesEachSecond, nodesAtOnce = 1000, 32
+const (
+	// A change goes to nodesEachSecond. If changes keep coming, that slows to steadyPace once quickSends are used up,
+	// and more of them travel together.
+	nodesEachSecond, nodesAtOnce = 1000, 32
+	steadyPace, quickSends       = 200, 10_000
+)
 
 // recordsEachSecond paces whole copies. A master with no history owes one to every node that is behind, and a large
 // fleet's would swamp its links.
@@ -50,7 +56,7 @@ func (c *copies) poke() { poke(c.wake) }
 func (c *copies) run(ctx context.Context, zone func() *snapshot) {
 	defer c.sending.Wait()
 	c.history, c.last = c.journal.load(), new(snapshot)
-	pace := rate.NewLimiter(nodesEachSecond, nodesAtOnce)
+	quick, steady := rate.NewLimiter(nodesEachSecond, nodesAtOnce), rate.NewLimiter(steadyPace, quickSends)
 	c.wholes, c.returned = rate.NewLimiter(recordsEachSecond, recordsEachSecond),
 		time.Now().Add(bus.ReturnTime(len(c.state.Nodes.All())))
 	for {
@@ -68,7 +74,7 @@ func (c *copies) run(ctx context.Context, zone func() *snapshot) {
 			}
 			pages := c.changeFrom(has)
 			c.sending.Go(func() { c.send(ctx, n.Name, pages) })
-			if err := pace.Wait(ctx); err != nil {
+			if err := errors.Join(quick.Wait(ctx), steady.Wait(ctx)); err != nil {
 				return
 			}
 		}
