@@ -68,10 +68,9 @@ func newReader(t *testing.T) *reader {
 }
 
 // startPostgres does for Debian's PostgreSQL what the entrypoint of the public image does.
-const startPostgres = `[ -e $PGDATA/PG_VERSION ] || {
-	echo "$POSTGRES_PASSWORD" >/tmp/password; initdb --pwfile /tmp/password --auth-local trust --auth-host scram-sha-256
-	echo 'host all all all scram-sha-256' >>$PGDATA/pg_hba.conf; }
-exec postgres -c listen_addresses='*'`
+const startPostgres = `[ -e $PGDATA/PG_VERSION ] || { echo "$POSTGRES_PASSWORD" >/tmp/password &&
+	initdb --pwfile /tmp/password --auth-local trust && echo 'host all all all scram-sha-256' >>$PGDATA/pg_hba.conf; };
+	exec postgres -c listen_addresses='*'`
 
 // withPublicImages starts an engine for which Docker Hub is the lab's registry. There, the test app stands in for each web app.
 func withPublicImages(t *testing.T, l *lab.Lab, m *lab.Machine) *lab.Engine {
@@ -83,7 +82,7 @@ func withPublicImages(t *testing.T, l *lab.Lab, m *lab.Machine) *lab.Engine {
 	engine := m.Engine(lab.Podman)
 	engine.Must("import", "--change", "USER postgres", "--change", "ENV PGDATA=/var/lib/postgresql/data",
 		"--change", "ENV PATH="+strings.TrimPrefix(programs, ".")+":/usr/bin:/bin", "--change", "STOPSIGNAL SIGINT",
-		"--change", "CMD "+strings.ReplaceAll(startPostgres, "\n", " ; "),
+		"--change", "CMD "+strings.Join(strings.Fields(startPostgres), " "),
 		lab.Unpacked(t, "debian")+"/root.tar", "docker.io/library/postgres:17")
 	return engine
 }
@@ -100,7 +99,8 @@ func (r *reader) typeCommands(text string) {
 		if err := command.Printed(result.Stdout); err != nil {
 			r.t.Error(err)
 		}
-		if failed := result.Err() != nil; failed != strings.HasPrefix(command.Output, "error:") {
+		// The CLI starts an error with its command's name.
+		if failed := result.Err() != nil; failed != strings.HasPrefix(command.Output, "mcp ") {
 			r.t.Errorf("%s: %v", command.Line, result.Err())
 		}
 	}
