@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"io"
 	"os"
-	"regexp" //TEMP
 	"strings"
 	"time"
 
@@ -75,9 +74,6 @@ func compareRates(r run, what string, edge *lab.Machine, load func(url string) (
 		if !r.full && what != "GET" && p.name != "mcp tunnel" {
 			continue
 		}
-		if only := os.Getenv("ONLY"); only != "" && !regexp.MustCompile(only).MatchString(what+" "+p.name) {
-			continue
-		} //TEMP
 		contenders = append(contenders, func(round int) {
 			if round == 1 && strings.HasPrefix(p.name, "mcp") {
 				profile(what+" "+p.name, edge, loadSeconds)
@@ -91,14 +87,8 @@ func compareRates(r run, what string, edge *lab.Machine, load func(url string) (
 		return
 	}
 	for _, p := range paths {
-		if rates[p.name] == nil {
-			continue
-		} //TEMP
 		var others []any
 		for _, other := range p.beside {
-			if rates[other] == nil {
-				continue
-			} //TEMP
 			others = append(others, other, rates[other])
 		}
 		r.report(what+": "+p.name, "a second", rates[p.name], others...)
@@ -107,9 +97,6 @@ func compareRates(r run, what string, edge *lab.Machine, load func(url string) (
 }
 
 func compareDownloads(r run, public *lab.Browser, length int64) {
-	if os.Getenv("ONLY") != "" {
-		return
-	} //TEMP
 	download := func(name string, speeds *series) func(int) {
 		return func(int) {
 			*speeds = append(*speeds, megabytes(uint64(length))*1000/millis(func() {

@@ -8,7 +8,6 @@ import (
 	"math/rand/v2"
 	"net"
 	"net/http"
-	"os" //TEMP
 	"strconv"
 	"sync"
 	"sync/atomic"
@@ -52,9 +51,6 @@ func againstSwarm(r run) {
 	r.report("deploy to 200: mcp", "ms", mcp, "Swarm", swarm)
 	r.report("kill -9 to 200: Swarm", "ms", swarmKill)
 	r.report("kill -9 to 200: mcp", "ms", mcpKill, "Swarm", swarmKill)
-	if os.Getenv("ONLY") != "" {
-		return
-	} //TEMP
 
 	d.createService("lost", 8200)
 	d.deploy("lost")
@@ -91,9 +87,6 @@ func (d *duel) againstEngine(others ...func(round int)) (mcp, mcpKill series) {
 			mcpKill = append(mcpKill, d.kill(name+"-*", d.onEdge(name), func() {}))
 			d.Must("undeploy", name)
 		})...)
-	if os.Getenv("ONLY") != "" {
-		os.WriteFile("/tmp/me/worker.log", []byte(d.workers[0].Log()+d.Must("events", "--json")), 0o644)
-	} //TEMP
 	d.report("create and start to 200: the engine", "ms", bare)
 	d.report("  with a network of its own", "ms", apart, "the engine", bare)
 	d.report("deploy to 200: mcp", "ms", mcp, "the engine with a network", apart)
