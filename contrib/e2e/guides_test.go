@@ -70,7 +70,7 @@ func newReader(t *testing.T) *reader {
 // startPostgres does for Debian's PostgreSQL what the entrypoint of the public image does.
 const startPostgres = `[ -e $PGDATA/PG_VERSION ] || { echo "$POSTGRES_PASSWORD" >/tmp/password &&
 	initdb --pwfile /tmp/password --auth-local trust && echo 'host all all all scram-sha-256' >>$PGDATA/pg_hba.conf; };
-	exec postgres -c listen_addresses='*'`
+	exec postgres -k $PGHOST -c listen_addresses='*'`
 
 // withPublicImages starts an engine for which Docker Hub is the lab's registry. There, the test app stands in for each web app.
 func withPublicImages(t *testing.T, l *lab.Lab, m *lab.Machine) *lab.Engine {
@@ -80,7 +80,7 @@ func withPublicImages(t *testing.T, l *lab.Lab, m *lab.Machine) *lab.Engine {
 	}
 	programs := m.Must("sh", "-c", "tar -tf $0 | grep -m1 'lib/postgresql/[0-9]*/bin/$'", lab.Unpacked(t, "debian")+"/root.tar")
 	engine := m.Engine(lab.Podman)
-	engine.Must("import", "--change", "USER postgres", "--change", "ENV PGDATA=/var/lib/postgresql/data",
+	engine.Must("import", "--change", "USER postgres", "--change", "ENV PGDATA=/var/lib/postgresql/data", "--change", "ENV PGHOST=/tmp",
 		"--change", "ENV PATH="+strings.TrimPrefix(programs, ".")+":/usr/bin:/bin", "--change", "STOPSIGNAL SIGINT",
 		"--change", "CMD "+strings.Join(strings.Fields(startPostgres), " "),
 		lab.Unpacked(t, "debian")+"/root.tar", "docker.io/library/postgres:17")

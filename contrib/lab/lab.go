@@ -40,7 +40,9 @@ func New(t testing.TB) *Lab {
 	l.isolated = true
 	l.Outside = l.newMachine("outside")
 	l.Outside.network = newNamespace(t)
-	l.Outside.configure("link add br0 type bridge", "addr add "+l.Outside.IP+"/24 dev br0", "addr add "+l.Outside.IPv6+"/64 dev br0 nodad", "link set br0 up")
+	// A bridge with no address of its own takes the lowest of its ports', so a new machine could outdate the others' ARP entries.
+	l.Outside.configure("link add br0 address 02:00:00:00:00:01 type bridge",
+		"addr add "+l.Outside.IP+"/24 dev br0", "addr add "+l.Outside.IPv6+"/64 dev br0 nodad", "link set br0 up")
 	return l
 }
 
