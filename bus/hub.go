@@ -158,7 +158,8 @@ func hubOptions(cfg HubConfig, config *tls.Config) (*server.Options, error) {
 	}
 	leaf := &opts.LeafNode
 	leaf.TLSConfig, leaf.TLSTimeout, leaf.AuthTimeout = config.Clone(), handshakeSeconds, handshakeSeconds
-	leaf.TLSHandshakeFirst, leaf.NoAdvertise, leaf.IsolateLeafnodeInterest = true, true, true
+	// NoAdvertise must stay off: the first release's agents take a greeting with no URL in it for that of the wrong port.
+	leaf.TLSHandshakeFirst, leaf.IsolateLeafnodeInterest = true, true
 
 	err := errors.Join(splitAddr(cfg.Addr, &opts.Host, &opts.Port), splitAddr(cfg.LeafAddr, &leaf.Host, &leaf.Port))
 	if cfg.WebsocketAddr != "" {
