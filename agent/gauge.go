@@ -52,8 +52,18 @@ func (g *gauge) figures(read func() subjects.Heartbeat) (beat subjects.Heartbeat
 	return beat
 }
 
+// recent returns the last reading, if it is younger than an age.
+func (g *gauge) recent(age time.Duration) (subjects.Heartbeat, bool) {
+	last := g.last.Load()
+	if last == nil || time.Since(last.Time) >= age {
+		return subjects.Heartbeat{}, false
+	}
+	return *last, true
+}
+
 // read leaves a figure at zero if the machine does not give it.
 func (a *agent) read(ctx context.Context) (beat subjects.Heartbeat) {
+	beat.Time = time.Now()
 	beat.Generation, beat.CPUs = a.routes.Generation(), goruntime.NumCPU()
 	beat.NoRestic = !restic.Installed()
 	for _, o := range a.services.List() {

@@ -14,7 +14,11 @@ import (
 func (a *agent) review(ctx context.Context) {
 	var last subjects.Heartbeat
 	for ok := true; ok; ok = bus.Sleep(ctx, reviewInterval) {
-		beat := a.heartbeat(ctx)
+		beat, isRecent := a.gauge.recent(reviewInterval)
+		if !isRecent {
+			beat = a.heartbeat(ctx)
+		}
+		beat.Warnings = a.warnings()
 		a.announce(last, beat)
 		last = beat
 		a.failingCerts.Store(new(failing(a.certs.List())))

@@ -16,14 +16,16 @@ func idle(r run) {
 	daemons := []*lab.Process{master, oldMaster, agent, oldAgent}
 
 	time.Sleep(size(r, time.Minute, 0))
-	cpu, memory := make([]series, len(daemons)), make([]series, len(daemons))
+	cpu, memory, own := make([]series, len(daemons)), make([]series, len(daemons)), make([]series, len(daemons))
 	for range size(r, 7, 1) {
 		for i, share := range shareOfACore(size(r, 30*time.Second, time.Millisecond), daemons...) {
 			cpu[i], memory[i] = append(cpu[i], share), append(memory[i], megabytes(daemons[i].Memory()))
+			own[i] = append(own[i], megabytes(daemons[i].OwnMemory()))
 		}
 	}
 	for i, name := range []string{"master", "agent"} {
 		r.report("idle with 10 services: "+name, "MB", memory[2*i], "the first release", memory[2*i+1])
+		r.report("  without its code", "MB", own[2*i], "the first release", own[2*i+1])
 		r.report("idle with 10 services: "+name, "% of a core", cpu[2*i], "the first release", cpu[2*i+1])
 	}
 }

@@ -170,6 +170,9 @@ func (p *Process) PeakMemory() uint64 { return p.memory("VmHWM:") }
 // Memory returns what it has resident now, its own code included.
 func (p *Process) Memory() uint64 { return p.memory("VmRSS:") }
 
+// OwnMemory leaves out the program's code, of which the kernel maps more or less as its page cache happens to be.
+func (p *Process) OwnMemory() uint64 { return p.memory("RssAnon:") }
+
 // CPU returns the time that it has used, to the nanosecond.
 func (p *Process) CPU() time.Duration {
 	p.t.Helper()

@@ -24,7 +24,7 @@ const scheduledAtOnce = 2
 // keepSchedules takes the off-site snapshots that are due, the one that has waited longest first.
 func (m *Manager) keepSchedules() {
 	slots := make(chan struct{}, scheduledAtOnce)
-	for bus.Sleep(m.ctx, time.Second) {
+	for bus.Sleep(m.ctx, m.schedulePause()) {
 		due := slices.DeleteFunc(m.all(), func(u *unit) bool { return u.dueSnapshot() == nil })
 		slices.SortFunc(due, func(a, b *unit) int { return a.offsite.history().Tried.Compare(b.offsite.history().Tried) })
 		for _, u := range due {
@@ -38,6 +38,19 @@ func (m *Manager) keepSchedules() {
 			})
 		}
 	}
+}
+
+// schedulePause lets a node sleep longer while none of its services has an off-site schedule.
+func (m *Manager) schedulePause() time.Duration {
+	for _, u := range m.all() {
+		u.mu.Lock()
+		r := u.record
+		u.mu.Unlock()
+		if r.KeepsSchedule() && r.Serving().Definition.Snapshot.Repository != "" {
+			return time.Second
+		}
+	}
+	return 10 * time.Second
 }
 
 func (u *unit) takeScheduled() {

@@ -99,7 +99,7 @@ func serverCommand() *cobra.Command {
 				program.Monitor(file.Metrics.Listen, file.Metrics.Pprof)
 			cfg.Ready, cfg.Handover = program.NotifyReady, &agent.Handover{Restart: restart, Done: program.NotifySuccessor}
 			// Its heap is a few megabytes, so a busy proxy would collect it dozens of times a second.
-			program.GarbagePolicy{RestPercent: 100, BusyHeadroom: 32 << 20}.Follow()
+			program.GarbagePolicy{RestPercent: 50, BusyHeadroom: 32 << 20}.Follow()
 			return agent.Run(cmd.Context(), cfg)
 		},
 	}

@@ -8,8 +8,12 @@ import (
 	"time"
 )
 
-// busyRate is the garbage, in bytes a second, from which a daemon counts as busy.
-const busyRate = 16 << 20
+const (
+	// busyRate is the garbage, in bytes a second, from which a daemon counts as busy.
+	busyRate = 16 << 20
+	// ratePeriod is the least time over which that is measured, so that the burst of one deploy does not count.
+	ratePeriod = time.Second
+)
 
 // A GarbagePolicy trades memory for time, one way at rest and another under load.
 type GarbagePolicy struct {
@@ -28,6 +32,10 @@ func (p GarbagePolicy) Follow() {
 
 func (p GarbagePolicy) reviewAfterCollection(since time.Time, allocatedThen uint64) {
 	runtime.AddCleanup(new([32]byte), func(struct{}) {
+		if time.Since(since) < ratePeriod {
+			p.reviewAfterCollection(since, allocatedThen)
+			return
+		}
 		samples := []metrics.Sample{{Name: "/gc/heap/allocs:bytes"}, {Name: "/gc/heap/live:bytes"}}
 		metrics.Read(samples)
 		allocated, live := samples[0].Value.Uint64(), samples[1].Value.Uint64()

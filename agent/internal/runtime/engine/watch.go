@@ -15,8 +15,8 @@ import (
 )
 
 const (
-	// exitCheckInterval spaces the looks at whether the containers' processes are still there.
-	exitCheckInterval = time.Second
+	// These space the looks at whether the containers' processes are still there, for an engine without events and one with them.
+	exitCheckInterval, lazyExitCheckInterval = time.Second, 3 * time.Second
 	// eventLimit is how late the event of a start may be before the engine counts as silent.
 	eventLimit = 15 * time.Second
 )
@@ -39,6 +39,11 @@ func (e *Engine) Watch(ctx context.Context, changed func(service string)) error 
 		case <-tick.C:
 			for _, service := range e.processes.servicesWithExits() {
 				changed(service)
+			}
+			if e.hearing.works() {
+				tick.Reset(lazyExitCheckInterval)
+			} else {
+				tick.Reset(exitCheckInterval)
 			}
 		}
 	}
@@ -80,6 +85,13 @@ func (h *hearing) started(asked, done time.Time) {
 	if h.last.Before(asked) && h.owed.IsZero() {
 		h.owed = done
 	}
+}
+
+// works reports whether an event has come since the last start.
+func (h *hearing) works() bool {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	return !h.last.IsZero() && h.owed.IsZero()
 }
 
 func (h *hearing) silent(now time.Time) bool {
