@@ -36,6 +36,11 @@ func newBody(r *http.Request) (*body, error) {
 }
 
 func (b *body) Read(p []byte) (int, error) {
+	// A transport reads once more after the end, and drops the reply if that fails. By then the reply may have begun,
+	// and the server has closed the source.
+	if b.ended.Load() {
+		return 0, io.EOF
+	}
 	b.touched.Store(true)
 	n, err := b.source.Read(p)
 	if err == io.EOF {
