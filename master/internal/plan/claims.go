@@ -67,7 +67,7 @@ func (f *Fleet) owners(mine claims, self string) map[string]string {
 	owners := map[string]string{}
 	for _, term := range mine.rivals() {
 		for _, other := range f.claimants.Get(term) {
-			for _, t := range other.Targets() {
+			for _, t := range other.Claiming() {
 				for _, claim := range mine.clashes(claimsOf(t.Workload)) {
 					if other.Name != self {
 						owners[claim] = other.Name
@@ -194,7 +194,7 @@ func (c claims) clashes(other claims) (both []string) {
 
 // claimTerms indexes a service, so that rivals finds it if it may clash.
 func claimTerms(s state.Service) (terms []string) {
-	for _, t := range s.Targets() {
+	for _, t := range s.Claiming() {
 		terms = append(terms, claimsOf(t.Workload).terms("any ", "whole ")...)
 	}
 	return terms

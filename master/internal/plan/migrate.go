@@ -103,6 +103,11 @@ func (m Migrate) target(v View, from string, sourceIsDead bool) (*state.Target, 
 // admitOn admits the current revision on a node.
 func (v View) admitOn(node string) (*state.Target, error) {
 	moved := movedTo(*v.Record.Current, node)
+	if v.Record.Stranded { // another service may have taken a port of its node since
+		shared := slices.Concat(moved.SharedPorts, v.withSharedPorts(moved.Workload).SharedPorts)
+		slices.Sort(shared)
+		moved.Workload = moved.WithSharedPorts(slices.Compact(shared))
+	}
 	nodes, err := v.admit(application{Workload: moved.Workload, granted: !v.Record.Stranded, unfit: moved.Unfit,
 		place: func(candidates []place.Node) ([]string, error) {
 			return place.Onto(node, "the target is "+node, moved.Definition, candidates)

@@ -49,7 +49,7 @@ func (v View) neighbours(r subjects.Route) []subjects.Route {
 	names := slices.Compact([]string{r.Hostname, spec.WildcardOver(r.Hostname)})
 	for _, name := range names {
 		for _, other := range v.claimants.Get(name) {
-			for _, t := range other.Targets() {
+			for _, t := range other.Claiming() {
 				routes = append(routes, t.PublicRoutes(nil)...)
 			}
 		}

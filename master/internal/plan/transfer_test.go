@@ -260,6 +260,37 @@ func TestAMigrationPassesAdmissionAndKeepsItsRoom(t *testing.T) {
 	}
 }
 
+func TestAStrandedServiceHasItsNamesFromTheStartOfARestore(t *testing.T) {
+	s := withDataOnA(t)
+	s.given(Undeploy{stranded: true})
+	other := notes("v1", func(def *spec.Service, _ *spec.Component) { def.Name = "other" })
+	admitOther := func() error {
+		deploy := Deploy{DeployRequest: subjects.DeployRequest{Definition: other}}
+		_, err := NewRun("other", "admin").Admission(s.planner.View("other", now), Admit{deploy})
+		return err
+	}
+	s.check(admitOther())
+
+	s.run(Restore{}, "copy the snapshot 1")
+	if err := admitOther(); err == nil || !strings.Contains(err.Error(), "notes.example.com") {
+		t.Fatalf("a deploy during the restore gave %v", err)
+	}
+}
+
+func TestAStrandedServiceComesBackWithoutAPortThatAnotherHasNow(t *testing.T) {
+	route := spec.Route{Port: 5432, Mode: spec.ModeTCP}
+	s := newStage(t)
+	s.given(s.deploy(notes("v1", withData, func(_ *spec.Service, c *spec.Component) { c.Routes = []spec.Route{route} })))
+	s.check(s.state.Snapshots.Put("notes.1", subjects.Snapshot{Service: "notes", ID: "1"}))
+	s.given(Undeploy{stranded: true})
+	s.addOther("b", spec.Component{Routes: []spec.Route{route}})
+
+	s.given(Restore{})
+	if !s.view().Record.Running().NodeRoute(route).NameOnly {
+		t.Error("both services have the port")
+	}
+}
+
 func TestAServiceWithNoDataMigratesAsARollout(t *testing.T) {
 	s := newStage(t)
 	s.given(s.deploy(notes("v1", func(def *spec.Service, _ *spec.Component) { def.Node = "a" })))

@@ -126,6 +126,15 @@ func (s Service) Targets() []*Target {
 	return slices.DeleteFunc([]*Target{s.Running(), s.Next}, func(t *Target) bool { return t == nil })
 }
 
+// Claiming returns the targets whose hostnames and ports no other service may take. A stranded service has its own
+// back from the start of a transfer, since the commit deploys it.
+func (s Service) Claiming() []*Target {
+	if s.Stranded && s.Transfer != nil {
+		return append(s.Targets(), s.Current)
+	}
+	return s.Targets()
+}
+
 // Number returns a workload's revision: the current one if neither definition nor images differ, and else a new one.
 func (s *Service) Number(w subjects.Workload) int {
 	if s.Current != nil && s.Current.Definition.Equal(w.Definition) && maps.Equal(s.Current.Images, w.Images) {
