@@ -15,10 +15,11 @@ func (a *agent) review(ctx context.Context) {
 	var last subjects.Heartbeat
 	for ok := true; ok; ok = bus.Sleep(ctx, reviewInterval) {
 		beat, isRecent := a.gauge.recent(reviewInterval)
-		if !isRecent {
+		if isRecent {
+			beat.Warnings = a.warnings()
+		} else {
 			beat = a.heartbeat(ctx)
 		}
-		beat.Warnings = a.warnings()
 		a.announce(last, beat)
 		last = beat
 		a.failingCerts.Store(new(failing(a.certs.List())))

@@ -50,7 +50,7 @@ func bootMachines(t *testing.T, disk string) *fleet {
 	f.home = l.VM("home", lab.VMOptions{Disk: cached(t, "trixie", disk), BehindNAT: true})
 
 	records := []string{registry + ". A " + l.Outside.IP}
-	for _, name := range []string{"vps", "hello", "notes", "on-vps", "on-home", "db", "mcp"} {
+	for _, name := range []string{"vps", "notes", "on-vps", "on-home", "db", "mcp"} {
 		records = append(records, name+".example.com. A "+f.vps.IP)
 	}
 	resolver := l.ResolverOn(53, records...)

@@ -43,10 +43,7 @@ func (m *Manager) keepSchedules() {
 // schedulePause lets a node sleep longer while none of its services has an off-site schedule.
 func (m *Manager) schedulePause() time.Duration {
 	for _, u := range m.all() {
-		u.mu.Lock()
-		r := u.record
-		u.mu.Unlock()
-		if r.KeepsSchedule() && r.Serving().Definition.Snapshot.Repository != "" {
+		if u.scheduled() != nil {
 			return time.Second
 		}
 	}
@@ -64,16 +61,25 @@ func (u *unit) takeScheduled() {
 	}
 }
 
-// dueSnapshot returns the request for one, or nil if it is not time.
-func (u *unit) dueSnapshot() *subjects.TakeRequest {
+// scheduled returns the workload whose off-site schedule this node keeps, or nil.
+func (u *unit) scheduled() *subjects.Workload {
 	u.mu.Lock()
 	r := u.record
 	u.mu.Unlock()
-	if !r.KeepsSchedule() {
+	if !r.KeepsSchedule() || r.Serving().Definition.Snapshot.Repository == "" {
 		return nil
 	}
-	w, data := r.Serving(), u.data.Report().Data
-	if w.Definition.Snapshot.Repository == "" || data == nil {
+	return r.Serving()
+}
+
+// dueSnapshot returns the request for one, or nil if it is not time.
+func (u *unit) dueSnapshot() *subjects.TakeRequest {
+	w := u.scheduled()
+	if w == nil {
+		return nil
+	}
+	data := u.data.Report().Data
+	if data == nil {
 		return nil
 	}
 	snapshot, now := w.Definition.Snapshot, time.Now()
