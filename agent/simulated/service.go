@@ -83,13 +83,13 @@ func (s *service) step(now time.Time) (fmt.Stringer, time.Time) {
 	a := s.planner.Next(now)
 	wasIdle := s.idle
 	s.idle, s.wake = a.Kind == plan.Wait, a.Until
+	if s.idle && !wasIdle {
+		s.publish()
+	}
 	switch {
 	case s.idle && s.news:
 		return s.step(now)
 	case s.idle:
-		if !wasIdle {
-			s.publish()
-		}
 		return nil, s.nextVerdictOr(a.Until)
 	case a.Kind == plan.AwaitReady:
 		s.awaiting, s.deadline = new(a), now.Add(a.Component.StartTimeout())
