@@ -22,6 +22,7 @@ import (
 
 	"github.com/metacircular/mcp/agent/internal/calls"
 	"github.com/metacircular/mcp/agent/internal/certs"
+	"github.com/metacircular/mcp/agent/internal/disk"
 	"github.com/metacircular/mcp/agent/internal/edge"
 	"github.com/metacircular/mcp/agent/internal/handover"
 	"github.com/metacircular/mcp/agent/internal/hop"
@@ -42,6 +43,12 @@ import (
 )
 
 const defaultLogSize, defaultLogAge = 20 << 20, 30 * 24 * time.Hour
+
+// ownFolders are those of the agent's directory that only the agent writes to, and that hold none of a user's files.
+var ownFolders = []string{
+	".", "certs", "created", "data", "events", "layers", "logs/*", "names", "names/*", "offsite", "route-secrets", "routes",
+	"secrets/*", "services",
+}
 
 // Config configures an agent. Every field that matters must be set, unless it names a default.
 type Config struct {
@@ -167,6 +174,7 @@ func (a *agent) claim(context.Context) (err error) {
 		return cmp.Or(err, fmt.Errorf("another mcp-agent is using %s", dir))
 	}
 	a.stops = append(a.stops, func() { lock.Close() })
+	disk.Sweep(dir, ownFolders...)
 	a.events = outbox.Load(filepath.Join(dir, "events"), a.id.Node, a.cfg.Log)
 	// Neither matters enough to keep a node with a full disk from starting.
 	_ = os.WriteFile(filepath.Join(dir, "pid"), fmt.Appendln(nil, os.Getpid()), 0o644)

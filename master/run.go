@@ -125,6 +125,7 @@ func (s *server) run(ctx context.Context) (err error) {
 		Conn:   s.hub.Conn,
 		Log:    cfg.Log,
 	}
+	s.disk.Sweep()
 	if !cfg.alone() {
 		tasks.Go(func() { s.disk.Follow(running) })
 		tasks.Go(func() { members.Announce(running, s.hub.Conn, cfg.member()) })

@@ -227,3 +227,28 @@ func TestDamagedFilesCostOnlyThemselves(t *testing.T) {
 	f.Master.Start()
 	f.public.Await(notesURL+"/run", run)
 }
+
+func TestWhatAPowerCutLeftHalfDoneIsClearedAway(t *testing.T) {
+	t.Parallel()
+	f := containerFleet(t, lab.Podman)
+	f.Deploy(service("notes", container("web", f.lab.Push("notes:v1", "one")), publicRoute("notes.example.com"))).OK()
+	f.worker.Stop()
+
+	// Podman deletes a container's files first, and its own record of it last.
+	id := f.engine.Must("inspect", "--format", "{{.Id}}", f.engine.Containers("notes-*")[0])
+	f.engine.Must("stop", id)
+	store := f.engine.Must("info", "--format", "{{.Store.GraphRoot}}/{{.Store.GraphDriverName}}-containers")
+	f.engine.Kill()
+	f.worker.Machine.Must("sh", "-c", `echo [] >"$1/containers.json" && rm -r "$1/$2"`, "sh", store, id)
+	f.engine.Start()
+	f.engine.Run("inspect", id).Fails(125, "container not known")
+
+	certificates := f.worker.Files("certs")
+	staged := filepath.Join(f.worker.Dir, "certs", "."+certificates[0]+"1461902700460012968")
+	lab.Check(t, os.WriteFile(staged, []byte("half a key"), 0o600))
+
+	f.worker.Start()
+	lab.Equal(t, "the reply", f.public.Must(notesURL), "one")
+	lab.Lacks(t, f.engine.Must("ps", "--all", "--no-trunc"), id)
+	lab.Equal(t, "the certificates", f.worker.Files("certs"), certificates)
+}

@@ -32,6 +32,18 @@ func Write(path string, data []byte) error {
 	return d.Sync()
 }
 
+// Sweep deletes what a crash in the middle of Write has left, in those folders of dir that match a pattern.
+// Nothing may be writing there. What cannot be deleted is left for the next time.
+func Sweep(dir string, patterns ...string) {
+	staged := ".*" + strings.Repeat("[0-9]", 10) // renameio's name is a dot, the file's name and a random int64
+	for _, pattern := range patterns {
+		names, _ := fs.Glob(os.DirFS(dir), filepath.Join(pattern, staged)) // which fails only for a bad pattern
+		for _, name := range names {
+			os.Remove(filepath.Join(dir, name))
+		}
+	}
+}
+
 // Append adds to a file that Write has made. A power cut may leave only the start of what it adds.
 func Append(path string, data []byte) error {
 	file, err := os.OpenFile(path, os.O_WRONLY|os.O_APPEND, 0)

@@ -9,6 +9,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 	"log/slog"
 	"os"
 	"path/filepath"
@@ -100,9 +101,24 @@ func (d *Disk) write(name string, from io.Reader, check func(staged string, f Fi
 	}
 	err = staged.CloseAtomicallyReplace()
 	if err == nil && strings.HasPrefix(name, Snapshots) && !strings.HasSuffix(name, ".json") {
-		err = renameio.WriteFile(path+".sha256", []byte(f.SHA256+"  "+filepath.Base(path)+"\n"), 0o600)
+		err = renameio.WriteFile(path+".sha256", []byte(f.SHA256+"  "+filepath.Base(path)+"\n"), 0o600,
+			renameio.WithTempDir(filepath.Dir(path)))
 	}
 	return f, err
+}
+
+// Sweep deletes the files that were being written when the master last stopped. Nothing may be writing yet.
+func (d *Disk) Sweep() {
+	staged := ".*" + strings.Repeat("[0-9]", 10) // renameio's name is a dot, the file's name and a random int64
+	for _, dir := range d.Dirs {
+		inTop, _ := fs.Glob(os.DirFS(dir), staged) // which fails only for a bad pattern
+		ofServices, _ := fs.Glob(os.DirFS(dir), "*/"+staged)
+		for _, name := range append(inTop, ofServices...) {
+			if err := os.Remove(filepath.Join(dir, name)); err != nil {
+				d.Log.Warn("could not delete a temporary file", "err", err)
+			}
+		}
+	}
 }
 
 func (d *Disk) remove(name string) error {

@@ -169,7 +169,9 @@ func (e *Engine) List(ctx context.Context, service string) ([]runtime.Instance, 
 	var pids []int
 	for _, id := range ids {
 		found, err := e.api.ContainerInspect(ctx, id, client.ContainerInspectOptions{})
-		if errdefs.IsNotFound(err) || hasJustGone(err) {
+		if halfRemovedID(err) == id && e.Remove(ctx, id) == nil { // an adopted one, which the list did not have
+			continue
+		} else if errdefs.IsNotFound(err) || hasJustGone(err) {
 			continue
 		} else if err != nil {
 			return nil, plain(err)
