@@ -67,7 +67,7 @@ func (v View) neighbours(r subjects.Route) []subjects.Route {
 // whoAsks returns another service whose auth.forward is at a hostname, or "".
 func (v View) whoAsks(hostname string) string {
 	for _, s := range v.state.Services.All() {
-		for _, t := range s.Targets() {
+		for _, t := range s.Claiming() {
 			isThere := func(url string) bool { return hostOfURL(url) == hostname }
 			if s.Name != v.Name && slices.ContainsFunc(t.Definition.ForwardURLs(), isThere) {
 				return s.Name
