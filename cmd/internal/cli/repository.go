@@ -78,7 +78,8 @@ func (a *app) addRepository(ctx context.Context, name string, access subjects.Re
 			return err
 		}
 		fmt.Printf("Keep its URL, password and credentials away from these machines: without them nothing comes back.\n"+
-			"To send a service's snapshots there, add to its file:\n  [snapshot]\n  repository = %q\n  schedule = \"@daily\"\n", name)
+			"To send a service's snapshots there, add to its TOML file:\n  [snapshot]\n  repository = %[1]q\n  schedule = \"@daily\"\n"+
+			"or to the top of its Compose file:\n  x-mcp:\n    snapshot: {repository: %[1]q, schedule: \"@daily\"}\n", name)
 		return nil
 	})
 }

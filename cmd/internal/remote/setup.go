@@ -149,7 +149,8 @@ func (s Setup) install(ctx context.Context, m *machine) (subjects.Step, error) {
 	if m.pkg.Path == "" {
 		return skipped("it has this version"), nil
 	}
-	s.Progress(fmt.Sprintf("installing mcp and what it needs on %s, which can take some minutes", m.Target))
+	s.Progress(fmt.Sprintf("installing mcp and what it needs on %s, which can take some minutes; "+
+		"apt writes its progress to /var/log/mcp-install.log there", m.Target))
 	return done("mcp %s", m.pkg.Version), m.Install(ctx, m.pkg, m.more)
 }
 

@@ -124,6 +124,10 @@ func withData(req Request, nodes []Node) ([]string, error) {
 		return nil, fmt.Errorf("its data is on %s, and on %s it would start empty; "+
 			"to move it with its data, run: mcp migrate %s --to %[2]s", req.DataNode, s.Node, s.Name)
 	}
+	if !slices.ContainsFunc(nodes, func(n Node) bool { return n.Name == req.DataNode }) {
+		return nil, fmt.Errorf("its data is on %s, and there is no such node; see mcp node list, or for data that is lost, "+
+			"mcp migrate --source-is-dead", req.DataNode)
+	}
 	return Onto(req.DataNode, "its data is on "+req.DataNode, s, nodes)
 }
 
@@ -131,8 +135,7 @@ func withData(req Request, nodes []Node) ([]string, error) {
 func Onto(name, because string, s *spec.Service, nodes []Node) ([]string, error) {
 	i := slices.IndexFunc(nodes, func(n Node) bool { return n.Name == name })
 	if i < 0 {
-		return nil, fmt.Errorf("%s, and there is no such node; see mcp node list, or for data that is lost, mcp migrate "+
-			"--source-is-dead", because)
+		return nil, fmt.Errorf("%s, and there is no such node; see mcp node list, or add it with mcp node add %s", because, name)
 	}
 	if reason := refusal(s, nodes[i]); reason != "" {
 		return nil, fmt.Errorf("%s, which %s", because, reason)

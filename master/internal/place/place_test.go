@@ -48,7 +48,7 @@ func TestPlace(t *testing.T) {
 		"tier away from data":           {top: "tier = 'core'", component: data, dataNode: "big", want: "its data is on big"},
 		"data on a dead node":           {component: data, dataNode: "down", want: "its data is on down, which is unhealthy"},
 		"pin to an edge":                {top: "node = 'edge'", want: "is an edge"},
-		"pin to nothing":                {top: "node = 'nope'", want: "no such node"},
+		"pin to nothing":                {top: "node = 'nope'", want: "no such node; see mcp node list, or add it with mcp node add nope"},
 		"taken port":                    {top: "node = 'big'", component: "ports = ['0.0.0.0:80:8080']", want: "port 80/tcp taken by s"},
 		"replicas keep their nodes":     {top: "replicas = 2", current: "core", want: "[core idle-a]"},
 		"too many replicas":             {top: "replicas = 5", want: "5 replicas need 5 nodes and only 4"},
