@@ -7,6 +7,7 @@ import (
 	"net"
 	"slices"
 	"sync"
+	"time"
 
 	"github.com/metacircular/mcp/bus"
 	"github.com/metacircular/mcp/subjects"
@@ -14,9 +15,6 @@ import (
 
 // TunnelProtocol is the ALPN name under which an edge's port 443 takes a node.
 const TunnelProtocol = "mcp-tunnel/1"
-
-// sparesAtOnce bounds the handshakes of one tunnel.
-const sparesAtOnce = 32
 
 // reviewTunnelsLocked keeps a tunnel to each edge that has no direct link, while there is a route to offer,
 // or one that other nodes could call in no other way.
@@ -78,12 +76,14 @@ func (n *Network) serveTunnel(ctx context.Context, conn net.Conn, edge subjects.
 		hangUp(conn)
 		return err
 	}
-	address, dialling := []string{conn.RemoteAddr().String()}, make(chan struct{}, sparesAtOnce)
+	opening, stopOpening := context.WithCancel(ctx)
+	defer stopOpening()
+	address, handshakes := []string{conn.RemoteAddr().String()}, newPace()
 	open := func() {
-		for pause, ok := pauses(), true; ok; ok = bus.Sleep(ctx, pause()) {
-			dialling <- struct{}{}
+		for pause := pauses(); handshakes.begin(opening); bus.Sleep(opening, pause()) {
+			began := time.Now()
 			spare, _, err := n.dial(ctx, edge, address, TunnelProtocol, &Header{Kind: KindSpare, Link: id})
-			<-dialling
+			handshakes.end(time.Since(began), err == nil)
 			if err == nil {
 				n.serveSpare(ctx, spare)
 				return
@@ -93,6 +93,7 @@ func (n *Network) serveTunnel(ctx context.Context, conn net.Conn, edge subjects.
 	n.tasks.Go(open) // to wait until the edge asks would cost the first request a round trip
 	return n.serveLink(ctx, conn, edge.Name, func(m message) {
 		if m.Leaving {
+			stopOpening() // its successor would take the connections, and refuse them
 			edgeLeaves()
 			return
 		}
