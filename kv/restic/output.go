@@ -58,6 +58,9 @@ func parseMessage(line []byte) (m message) {
 }
 
 func (m message) progress() string {
+	if m.TotalBytes == 0 { // which would read as an empty snapshot
+		return "counting the files"
+	}
 	return units.BytesSize(float64(max(m.BytesDone, m.BytesRestored))) + " of " + units.BytesSize(float64(m.TotalBytes))
 }
 

@@ -154,6 +154,11 @@ func (f *definitionFile) name() string {
 
 func (f *definitionFile) parse(data []byte) (notices []tomlfile.Problem) {
 	f.whole, notices, f.err = spec.ParseWith(f.name(), data, f.vars)
+	problems, _ := errors.AsType[tomlfile.Problems](f.err)
+	isSyntax := len(problems) == 1 && problems[0].Key == "" && problems[0].Line > 0
+	if isSyntax && f.path != "-" && filepath.Ext(f.path) != ".toml" {
+		problems[0].Message += "; it was read as TOML, since a Compose file's name must end in .yaml or .yml"
+	}
 	if f.err == nil && f.service != "" && f.whole.Name != f.service {
 		f.whole, f.err = nil, f.problem(data, "name", fmt.Sprintf("is %q, but the service is %q; the two must agree", f.whole.Name, f.service))
 		return nil

@@ -55,7 +55,8 @@ func checkNodes(f *facts, r *report) string {
 		if n.Arch == "" {
 			r.addForNode(n.Name, warning, "run mcp-agent join and mcp-agent server on it, or: mcp node remove "+n.Name, "%s has not joined", n.Name)
 		} else if !reporting(n) {
-			r.addForNode(n.Name, failed, "see that it is on and that mcp-agent runs; if it is gone for good: mcp node remove "+n.Name+" --force",
+			r.addForNode(n.Name, failed, "see that it is on and not overloaded, and that mcp-agent runs; "+
+				"if it is gone for good: mcp node remove "+n.Name+" --force",
 				"%s is %s: %s", n.Name, n.Status, n.Reason)
 		}
 	}
@@ -236,7 +237,7 @@ func checkRoutes(f *facts, r *report) string {
 
 func checkURLs(f *facts, r *report) string {
 	if len(f.visits) == 0 && len(f.edges) > 0 {
-		r.add(subjects.StepSkipped, "", "DNS leads to no edge")
+		r.add(subjects.StepSkipped, "", "no hostname both leads to an edge and is served there")
 	}
 	for _, v := range f.visits {
 		_, untrusted := errors.AsType[*tls.CertificateVerificationError](v.err)
