@@ -53,7 +53,6 @@ type Engine struct {
 	// networks is locked for writing while unused networks are removed, and for
 	// reading from making a network until a container is on it.
 	networks sync.RWMutex
-	free     freeSubnet
 
 	hearing   hearing
 	processes processes
@@ -70,7 +69,6 @@ func New(socket string, owner runtime.Owner) (*Engine, error) {
 
 // Close drops the connections to the engine.
 func (e *Engine) Close() error {
-	e.free.setSearch(nil)
 	e.transport.CloseIdleConnections()
 	return nil
 }

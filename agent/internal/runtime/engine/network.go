@@ -3,7 +3,6 @@ package engine
 import (
 	"cmp"
 	"context"
-	"encoding/binary"
 	"errors"
 	"fmt"
 	"net/netip"
@@ -42,8 +41,7 @@ func (s subnet) address(host int) (netip.Addr, bool) {
 	if host < 1 || host > size-3 { // beside the network's, the gateway's and that for broadcasts
 		return netip.Addr{}, false
 	}
-	number := binary.BigEndian.Uint32(s.prefix.Masked().Addr().AsSlice()) + uint32(size-1-host)
-	return netip.AddrFrom4([4]byte(binary.BigEndian.AppendUint32(nil, number))), true
+	return addressIn(s.prefix, size-1-host), true
 }
 
 // addressWait is how long podman gets to free the address of a container that has exited. Another process does that, a little later.
@@ -65,41 +63,28 @@ func whenAddressIsFree(ctx context.Context, start func() error) error {
 
 // ensurePrivateNetwork makes a service's own network if it is missing.
 //
-// Docker takes an address of mcp's choice only on a network whose subnet was stated. Unless a free one is known already,
-// it first chooses one, and the network is then made again with that. One that has containers, from the first release,
-// stays as it is.
+// The first release let Docker choose the subnet, and containers on such a network cannot have fixed addresses. It is
+// made anew once no container is on it.
 func (e *Engine) ensurePrivateNetwork(ctx context.Context, service string, podman bool) (subnet, error) {
 	creating.Lock()
 	defer creating.Unlock()
 	name := e.scoped(service)
-	if !podman {
-		e.tryFreeSubnet(ctx, service)
-	}
-	found, err := e.ensureNetwork(ctx, name, client.NetworkCreateOptions{Labels: e.labels(service)})
+	found, err := e.ensureNetwork(ctx, name, service)
 	if err != nil {
 		return subnet{}, err
 	}
+	if !podman && found.Labels[labelOwnSubnet] == "" {
+		removed, err := e.removeIfUnused(ctx, name)
+		if !removed {
+			return subnetOf(found), err
+		}
+		if found, err = e.ensureNetwork(ctx, name, service); err != nil {
+			return subnet{}, err
+		}
+	}
 	s := subnetOf(found)
-	s.isChoosable = podman || found.Labels[labelOwnSubnet] != ""
-	if s.isChoosable {
-		return s, nil
-	}
-	removed, err := e.removeIfUnused(ctx, name)
-	if !removed {
-		return s, err
-	}
 	s.isChoosable = true
-	return s, e.ensureWithSubnet(ctx, service, s)
-}
-
-// ensureWithSubnet is called with creating locked.
-func (e *Engine) ensureWithSubnet(ctx context.Context, service string, s subnet) error {
-	labels := e.labels(service)
-	labels[labelOwnSubnet] = s.prefix.String()
-	ipam := &network.IPAM{Config: []network.IPAMConfig{{Subnet: s.prefix, Gateway: s.gateway}}}
-	_, err := e.ensureNetwork(ctx, e.scoped(service), client.NetworkCreateOptions{Labels: labels, IPAM: ipam})
-	e.findFreeSubnetSoon()
-	return err
+	return s, nil
 }
 
 func pinAddress(endpoint *network.EndpointSettings, ip netip.Addr, podman bool) {
@@ -118,30 +103,53 @@ func subnetOf(n network.Network) subnet {
 	return subnet{}
 }
 
-// ensureNetwork is called with creating locked.
-func (e *Engine) ensureNetwork(ctx context.Context, name string, opts client.NetworkCreateOptions) (network.Network, error) {
+// ensureNetwork is called with creating locked. A shared network has no service.
+func (e *Engine) ensureNetwork(ctx context.Context, name, service string) (network.Network, error) {
 	found, err := e.inspectNetwork(ctx, name)
 	// Docker also takes a name such as "db" for the start of an id.
 	if errdefs.IsNotFound(err) || errdefs.IsInvalidArgument(err) || err == nil && found.Name != name {
-		opts.Driver = "bridge"
-		_, err = e.api.NetworkCreate(ctx, name, opts)
-		if err == nil {
+		if err = e.createNetwork(ctx, name, service); err == nil {
 			found, err = e.inspectNetwork(ctx, name)
 		}
 	}
-	if err != nil && strings.Contains(err.Error(), "address pool") {
-		return found, fmt.Errorf("create network %s: %w; each service has one, "+
-			"so give Docker more with default-address-pools in its daemon.json", name, plain(err))
-	} else if err != nil {
+	if err != nil {
 		return found, fmt.Errorf("create network %s: %w", name, plain(err))
 	}
 	return found, nil
 }
 
+// subnetTries bounds how often a subnet is chosen anew because another of Docker's clients took it first.
+const subnetTries = 5
+
+func (e *Engine) createNetwork(ctx context.Context, name, service string) error {
+	dialect, err := e.transport.dialect(ctx)
+	if err != nil {
+		return err
+	}
+	opts := client.NetworkCreateOptions{Driver: "bridge", Labels: e.labels(service)}
+	if dialect.podman {
+		_, err := e.api.NetworkCreate(ctx, name, opts)
+		return err
+	}
+	for try := 1; ; try++ {
+		prefix, err := e.chooseSubnet(ctx)
+		if err != nil {
+			return err
+		}
+		opts.Labels[labelOwnSubnet] = prefix.String()
+		opts.IPAM = &network.IPAM{Config: []network.IPAMConfig{{Subnet: prefix, Gateway: addressIn(prefix, 1)}}}
+		_, err = e.api.NetworkCreate(ctx, name, opts)
+		// Docker lists the other client's network only when it is whole.
+		if err == nil || !strings.Contains(err.Error(), "overlap") || try == subnetTries || !bus.Sleep(ctx, time.Second) {
+			return err
+		}
+	}
+}
+
 // join puts a container on a shared network too.
 func (e *Engine) join(ctx context.Context, id, name string, s runtime.Spec) error {
 	creating.Lock()
-	_, err := e.ensureNetwork(ctx, name, client.NetworkCreateOptions{Labels: e.labels("")})
+	_, err := e.ensureNetwork(ctx, name, "")
 	creating.Unlock()
 	if err != nil {
 		return err
@@ -176,10 +184,7 @@ func (e *Engine) Release(ctx context.Context, service string) error {
 		if !e.owns(n.Labels, service) && !e.owns(n.Labels, "") {
 			continue
 		}
-		removed, err := e.removeIfUnused(ctx, n.Name)
-		if removed && n.Labels[labelOwnSubnet] != "" {
-			e.free.known.Store(new(subnetOf(n)))
-		}
+		_, err := e.removeIfUnused(ctx, n.Name)
 		errs = append(errs, err)
 	}
 	return errors.Join(errs...)
