@@ -2,11 +2,11 @@ package names
 
 import (
 	"cmp"
-	"encoding/binary"
 	"maps"
 	"net/netip"
 	"slices"
 
+	"github.com/metacircular/mcp/agent/internal/runtime"
 	"github.com/metacircular/mcp/subjects"
 )
 
@@ -31,8 +31,7 @@ func (a Addresses) room() int { return min(a.subnetSize()*5/8, maxAddresses) }
 func (a Addresses) subnetSize() int { return 1 << (32 - a.Subnet.Bits()) }
 
 func (a Addresses) at(i int) netip.Addr {
-	number := binary.BigEndian.Uint32(a.Subnet.Masked().Addr().AsSlice()) + uint32(a.subnetSize()/4+i%a.room())
-	return netip.AddrFrom4([4]byte(binary.BigEndian.AppendUint32(nil, number)))
+	return runtime.AddressIn(a.Subnet, a.subnetSize()/4+i%a.room())
 }
 
 // How much a name needs an address in a service's network, most first.

@@ -2,7 +2,6 @@ package engine
 
 import (
 	"context"
-	"encoding/binary"
 	"errors"
 	"fmt"
 	"net/netip"
@@ -13,6 +12,8 @@ import (
 	"github.com/moby/moby/api/types/system"
 	"github.com/moby/moby/client"
 	"github.com/vishvananda/netlink"
+
+	"github.com/metacircular/mcp/agent/internal/runtime"
 )
 
 // Under Docker, mcp chooses the subnet and gateway of each network itself, for two reasons. Docker lets a container have
@@ -92,17 +93,11 @@ func firstUnused(pools []system.NetworkAddressPool, used []netip.Prefix) (netip.
 		}
 		bits := max(pool.Size, pool.Base.Bits())
 		for i := range 1 << (bits - pool.Base.Bits()) {
-			candidate := netip.PrefixFrom(addressIn(pool.Base, i<<(32-bits)), bits)
+			candidate := netip.PrefixFrom(runtime.AddressIn(pool.Base, i<<(32-bits)), bits)
 			if !slices.ContainsFunc(used, candidate.Overlaps) {
 				return candidate, nil
 			}
 		}
 	}
 	return netip.Prefix{}, errNoSubnet
-}
-
-// addressIn counts from the first address of an IPv4 prefix.
-func addressIn(prefix netip.Prefix, offset int) netip.Addr {
-	number := binary.BigEndian.Uint32(prefix.Masked().Addr().AsSlice()) + uint32(offset)
-	return netip.AddrFrom4([4]byte(binary.BigEndian.AppendUint32(nil, number)))
 }

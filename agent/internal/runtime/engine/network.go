@@ -41,7 +41,7 @@ func (s subnet) address(host int) (netip.Addr, bool) {
 	if host < 1 || host > size-3 { // beside the network's, the gateway's and that for broadcasts
 		return netip.Addr{}, false
 	}
-	return addressIn(s.prefix, size-1-host), true
+	return runtime.AddressIn(s.prefix, size-1-host), true
 }
 
 // addressWait is how long podman gets to free the address of a container that has exited. Another process does that, a little later.
@@ -137,10 +137,14 @@ func (e *Engine) createNetwork(ctx context.Context, name, service string) error 
 			return err
 		}
 		opts.Labels[labelOwnSubnet] = prefix.String()
-		opts.IPAM = &network.IPAM{Config: []network.IPAMConfig{{Subnet: prefix, Gateway: addressIn(prefix, 1)}}}
+		opts.IPAM = &network.IPAM{Config: []network.IPAMConfig{{Subnet: prefix, Gateway: runtime.AddressIn(prefix, 1)}}}
 		_, err = e.api.NetworkCreate(ctx, name, opts)
+		isTaken := err != nil && strings.Contains(err.Error(), "overlap")
+		if !isTaken || try == subnetTries {
+			return err
+		}
 		// Docker lists the other client's network only when it is whole.
-		if err == nil || !strings.Contains(err.Error(), "overlap") || try == subnetTries || !bus.Sleep(ctx, time.Second) {
+		if !bus.Sleep(ctx, time.Second) {
 			return err
 		}
 	}
