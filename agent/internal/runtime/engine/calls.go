@@ -7,12 +7,13 @@ import (
 	"fmt"
 	"net/netip"
 	"os"
+	"strings"
 
-	"github.com/containerd/errdefs"
 	"github.com/moby/moby/api/types/container"
 	"github.com/moby/moby/api/types/network"
 	"github.com/moby/moby/client"
 
+	"github.com/metacircular/mcp/agent/internal/runtime"
 	"github.com/metacircular/mcp/agent/internal/sockets"
 )
 
@@ -42,17 +43,48 @@ func (e *Engine) JoinCallHelper(ctx context.Context, service, folder string) (ne
 		return netip.Prefix{}, err
 	}
 
-	helper, err := e.api.ContainerInspect(ctx, e.callHelperName(), client.ContainerInspectOptions{})
-	switch {
-	case errdefs.IsNotFound(err) || err == nil && !helper.Container.State.Running:
-		err = e.startCallHelper(ctx, folder, name, endpoint)
-	case err == nil && helper.Container.NetworkSettings.Networks[name] == nil:
-		_, err = e.api.NetworkConnect(ctx, name, client.NetworkConnectOptions{Container: helper.Container.ID, EndpointConfig: endpoint})
+	err = e.putCallHelperOn(ctx, name, endpoint, folder)
+	if errors.Is(err, runtime.ErrAddressTaken) { // podman has it down as an earlier helper's, so it must choose another
+		err = e.putCallHelperOn(ctx, name, new(network.EndpointSettings), folder)
 	}
 	if err != nil {
 		return netip.Prefix{}, errors.New(plain(err).Error()) // whatever is missing, it is not the network
 	}
 	return subnet.prefix, nil
+}
+
+func (e *Engine) putCallHelperOn(ctx context.Context, networkName string, endpoint *network.EndpointSettings, folder string) error {
+	helper, err := e.findCallHelper(ctx)
+	switch {
+	case err != nil:
+		return err
+	case helper == nil || !helper.State.Running:
+		return e.startCallHelper(ctx, folder, networkName, endpoint)
+	case helper.NetworkSettings.Networks[networkName] != nil:
+		return nil
+	}
+	_, err = e.api.NetworkConnect(ctx, networkName, client.NetworkConnectOptions{Container: helper.ID, EndpointConfig: endpoint})
+	if isAddressTaken(err) {
+		// Podman 4 still has the helper down as connected. This undoes that, though it then fails on the missing interface.
+		_, _ = e.api.NetworkDisconnect(ctx, networkName, client.NetworkDisconnectOptions{Container: helper.ID})
+		return fmt.Errorf("%w: %v", runtime.ErrAddressTaken, err)
+	}
+	return err
+}
+
+// findCallHelper returns nil if there is no helper.
+//
+// Podman records a change to a running container's networks in two steps. If it dies between them, it refuses to describe
+// that container from then on. Such a helper is removed, and the next Join makes a new one.
+func (e *Engine) findCallHelper(ctx context.Context) (*container.InspectResponse, error) {
+	found, err := e.api.ContainerInspect(ctx, e.callHelperName(), client.ContainerInspectOptions{})
+	switch {
+	case err == nil:
+		return &found.Container, nil
+	case strings.Contains(err.Error(), "network inspection mismatch"), halfRemovedID(err) != "":
+		return nil, e.removeCallHelper(ctx)
+	}
+	return nil, plain(ignoreMissing(err))
 }
 
 // callHelperEndpoint keeps the helper's addresses the same under podman, which would go round the whole subnet. Docker does so itself.
@@ -129,19 +161,19 @@ func (e *Engine) removeCallHelper(ctx context.Context) error {
 
 // partCallHelper takes the call helper off a service's network, and removes it with its last. The caller has locked networks.
 func (e *Engine) partCallHelper(ctx context.Context, service string) error {
-	helper, err := e.api.ContainerInspect(ctx, e.callHelperName(), client.ContainerInspectOptions{})
-	if err != nil {
-		return plain(ignoreMissing(err))
+	helper, err := e.findCallHelper(ctx)
+	if helper == nil {
+		return err
 	}
-	name, networks := e.scoped(service), helper.Container.NetworkSettings.Networks
+	name, networks := e.scoped(service), helper.NetworkSettings.Networks
 	switch {
-	case !helper.Container.State.Running:
+	case !helper.State.Running:
 		return e.removeCallHelper(ctx)
 	case networks[name] == nil:
 		return nil
 	case len(networks) == 1:
 		return e.removeCallHelper(ctx)
 	}
-	_, err = e.api.NetworkDisconnect(ctx, name, client.NetworkDisconnectOptions{Container: helper.Container.ID})
+	_, err = e.api.NetworkDisconnect(ctx, name, client.NetworkDisconnectOptions{Container: helper.ID})
 	return plain(err)
 }

@@ -47,12 +47,16 @@ func (s subnet) address(host int) (netip.Addr, bool) {
 // addressWait is how long podman gets to free the address of a container that has exited. Another process does that, a little later.
 const addressWait = 15 * time.Second
 
+func isAddressTaken(err error) bool {
+	return err != nil && strings.Contains(err.Error(), "is already allocated to container")
+}
+
 // whenAddressIsFree tries a start again while podman has the container's address down as another's.
 func whenAddressIsFree(ctx context.Context, start func() error) error {
 	deadline := time.Now().Add(addressWait)
 	for {
 		err := start()
-		if err == nil || !strings.Contains(err.Error(), "is already allocated to container") {
+		if !isAddressTaken(err) {
 			return err
 		}
 		if time.Now().After(deadline) || !bus.Sleep(ctx, time.Second) {
