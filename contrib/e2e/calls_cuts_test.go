@@ -47,10 +47,10 @@ func TestCallsOutliveAPodmanThatDiesWhileItChangesTheHelpersNetworks(t *testing.
 			f.Deploy(f.server("db", "far", "db", portRoute("tcp", 5432, `from = ["app", "other", "next"]`))).OK()
 			f.Deploy(f.server("app", "near", "app", "health.tcp = 5432")).OK()
 			f.awaitCall(t, "app", "db", "db")
-			run := func() string {
-				return f.engine.Must("inspect", "--format", "{{.State.StartedAt}}", f.engine.Containers("app-*")[0])
+			started := func(pattern string) string {
+				return f.engine.Must("inspect", "--format", "{{.State.StartedAt}}", f.engine.Containers(pattern)[0])
 			}
-			firstRun := run()
+			appStarted := started("app-*")
 			other := f.server("other", "near", "other", "health.tcp = 5432")
 
 			killPodmanIn(f.near.Machine, tt.step, tt.afterIt)
@@ -66,12 +66,16 @@ func TestCallsOutliveAPodmanThatDiesWhileItChangesTheHelpersNetworks(t *testing.
 			lab.Lacks(t, f.engine.Must("network", "ls"), "other")
 			f.awaitCall(t, "app", "db", "db")
 
-			// The subnet that is free again works for the next service.
-			f.Deploy(f.server("next", "near", "next", "health.tcp = 5432")).OK()
-			f.awaitCall(t, "next", "db", "db")
-			f.Deploy(other).OK()
-			f.awaitCall(t, "other", "db", "db")
-			lab.Equal(t, "the run of the service that had no part in it", run(), firstRun)
+			// What podman has kept of the old helper costs nothing more, whoever gets the subnet next.
+			helperStarted := started("mcp-calls-*")
+			for _, name := range []string{"other", "next"} {
+				f.Deploy(f.server(name, "near", name, "health.tcp = 5432")).OK()
+				f.awaitCall(t, name, "db", "db")
+				f.Must("undeploy", name)
+			}
+			f.awaitCall(t, "app", "db", "db")
+			lab.Equal(t, "the start of the new helper", started("mcp-calls-*"), helperStarted)
+			lab.Equal(t, "the start of the app", started("app-*"), appStarted)
 		})
 	}
 }

@@ -13,7 +13,6 @@ import (
 	"github.com/moby/moby/api/types/network"
 	"github.com/moby/moby/client"
 
-	"github.com/metacircular/mcp/agent/internal/runtime"
 	"github.com/metacircular/mcp/agent/internal/sockets"
 )
 
@@ -44,7 +43,7 @@ func (e *Engine) JoinCallHelper(ctx context.Context, service, folder string) (ne
 	}
 
 	err = e.putCallHelperOn(ctx, name, endpoint, folder)
-	if errors.Is(err, runtime.ErrAddressTaken) { // podman has it down as an earlier helper's, so it must choose another
+	if isAddressTaken(err) { // podman has it down as an earlier helper's, so it must choose another
 		err = e.putCallHelperOn(ctx, name, new(network.EndpointSettings), folder)
 	}
 	if err != nil {
@@ -67,7 +66,6 @@ func (e *Engine) putCallHelperOn(ctx context.Context, networkName string, endpoi
 	if isAddressTaken(err) {
 		// Podman 4 still has the helper down as connected. This undoes that, though it then fails on the missing interface.
 		_, _ = e.api.NetworkDisconnect(ctx, networkName, client.NetworkDisconnectOptions{Container: helper.ID})
-		return fmt.Errorf("%w: %v", runtime.ErrAddressTaken, err)
 	}
 	return err
 }
@@ -122,7 +120,8 @@ func (e *Engine) startCallHelper(ctx context.Context, folder, firstNetwork strin
 	if err != nil {
 		return err
 	}
-	return e.Start(ctx, created.ID)
+	_, err = e.api.ContainerStart(ctx, created.ID, client.ContainerStartOptions{}) // not Start: calls must not wait for a lost address
+	return err
 }
 
 // socketHelper describes a container that runs the helper of package sockets.
