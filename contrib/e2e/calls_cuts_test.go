@@ -2,9 +2,11 @@ package e2e
 
 import (
 	"fmt"
+	"strings"
 	"testing"
 
 	"github.com/metacircular/mcp/contrib/lab"
+	"github.com/metacircular/mcp/subjects"
 )
 
 // netavark is the program that podman runs to put a container on a network ("setup") or take it off ("teardown").
@@ -34,42 +36,46 @@ func TestCallsOutliveAPodmanThatDiesWhileItChangesTheHelpersNetworks(t *testing.
 		name    string
 		step    string
 		afterIt bool
+		// leavesRules says that podman keeps the network's firewall rules, which the manual lists as a limit.
+		leavesRules bool
 	}{
-		{"before joining", "setup", false},
-		{"after joining", "setup", true},
-		{"before leaving", "teardown", false},
-		{"after leaving", "teardown", true},
+		{name: "before joining", step: "setup"},
+		{name: "after joining", step: "setup", afterIt: true},
+		{name: "before leaving", step: "teardown", leavesRules: true},
+		{name: "after leaving", step: "teardown", afterIt: true},
 	}
 	for _, tt := range tests {
 		t.Run(tt.name, func(t *testing.T) {
 			t.Parallel()
 			f := newCallingFleet(t, lab.Podman)
-			f.Deploy(f.server("db", "far", "db", portRoute("tcp", 5432, `from = ["app", "other", "next"]`))).OK()
-			f.Deploy(f.server("app", "near", "app", "health.tcp = 5432")).OK()
-			f.awaitCall(t, "app", "db", "db")
+			caller := func(name string) string { return f.server(name, "near", name, "health.tcp = 5432") }
 			started := func(pattern string) string {
 				return f.engine.Must("inspect", "--format", "{{.State.StartedAt}}", f.engine.Containers(pattern)[0])
 			}
+			f.Deploy(f.server("db", "far", "db", portRoute("tcp", 5432, `from = ["app", "other", "next"]`))).OK()
+			f.Deploy(caller("app")).OK()
+			f.awaitCall(t, "app", "db", "db")
 			appStarted := started("app-*")
-			other := f.server("other", "near", "other", "health.tcp = 5432")
 
 			killPodmanIn(f.near.Machine, tt.step, tt.afterIt)
-			f.Deploy(other) // one of these two is cut short
+			f.Deploy(caller("other")) // one of these two is cut short
 			f.Run("undeploy", "other")
 			f.engine.Wait()
 			f.engine.Start()
-
-			lab.Await(t, func() error { return f.Deploy(other).Err() })
-			f.awaitCall(t, "other", "db", "db")
+			lab.Await(t, func() error {
+				return lab.Same("finding what other left", strings.Contains(f.engine.Must("network", "ls"), "other"), false)
+			})
 			f.awaitCall(t, "app", "db", "db")
-			f.Must("undeploy", "other")
-			lab.Lacks(t, f.engine.Must("network", "ls"), "other")
-			f.awaitCall(t, "app", "db", "db")
-
-			// What podman has kept of the old helper costs nothing more, whoever gets the subnet next.
+			f.AwaitNode("near", subjects.NodeHealthy)
 			helperStarted := started("mcp-calls-*")
+
+			if tt.leavesRules {
+				f.Deploy(caller("other")).OK()
+				f.Must("undeploy", "other")
+			}
+			// An address that podman has kept for the old helper is in nobody's way, whoever gets the subnet next.
 			for _, name := range []string{"other", "next"} {
-				f.Deploy(f.server(name, "near", name, "health.tcp = 5432")).OK()
+				f.Deploy(caller(name)).OK()
 				f.awaitCall(t, name, "db", "db")
 				f.Must("undeploy", name)
 			}
