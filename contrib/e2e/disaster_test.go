@@ -109,6 +109,7 @@ func TestTheHomeServersDiskDied(t *testing.T) {
 		f.worker = f.Join(f.worker.Machine, lab.NodeOptions{})
 		f.Deploy(sqlNotes(t, `node = "home"`)).Fails(1, "the data of notes is missing on home", "mcp restore notes")
 		f.Run("snapshot", "notes").Fails(1, "is missing")
+		lab.Contains(t, f.Run("status").Stderr, "No service is running.")
 		lab.Equal(t, "what runs", f.worker.Files("processes/notes"), "[]")
 	}})
 	lab.Contains(t, output, "data: the data of notes is missing on home", "restore: ok")

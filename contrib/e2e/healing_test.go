@@ -45,7 +45,8 @@ func TestServicesLeaveALostNode(t *testing.T) {
 	f.public.Timeout = 250 * time.Millisecond
 	f.public.Await(notesURL, "one")
 	t.Logf("serving again %v after the loss", time.Since(lost).Round(100*time.Millisecond))
-	f.awaitStatus(t, "data is on rift, which is unreachable: its data is there", "pinned is on rift, which is unreachable: it is pinned there", "rift has yet to remove notes")
+	f.awaitStatus(t, "data is on rift, which is unreachable: its data is there", "or set up a new rift, and run: mcp restore data",
+		"pinned is on rift, which is unreachable: it is pinned there", "rift has yet to remove notes")
 	lab.Contains(t, f.Must("dns"), "notes.svc.mcp.internal  ", " spare ")
 	lab.Equal(t, "the moves", strings.Count(f.Master.Log(), "move of notes started"), 1)
 

@@ -103,6 +103,8 @@ func (m *Meter) review() (string, error) {
 	fresh, silence := m.fresh, time.Since(m.moved)
 	m.fresh = false
 	switch {
+	case fresh && size == 0: // its layers are on the node already, or came too fast to be counted
+		return "checking its layers", nil
 	case fresh:
 		return amount, nil
 	case silence < unpacking:

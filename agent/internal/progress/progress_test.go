@@ -28,6 +28,8 @@ func TestAFetchEndsOnlyWhenItStalls(t *testing.T) {
 	}{
 		"a slow line": {each: download(0), seconds: 3000, report: "2.93GiB of 3GiB"},
 		"no answer":   {seconds: 600, failure: "no progress for 2m, after 0B"},
+		"layers that the node has": {each: func(m *progress.Meter, _ int64) { m.Complete("a") },
+			seconds: 3, report: "checking its layers"},
 		"a stall halfway": {each: download(gib), seconds: 2400,
 			report: "2GiB of 3GiB", failure: "no progress for 2m, after 2GiB of 3GiB"},
 		"silent unpacking": {each: download(2 * mib), seconds: 3072 + 1800, report: "2.998GiB of 3GiB, unpacking"},

@@ -115,7 +115,11 @@ func (a *app) statusCommand() *cobra.Command {
 func printFleetStatus(s fleetStatus) {
 	nodeTable.print(s.Nodes)
 	fmt.Println()
-	instanceTable.print(s.Instances)
+	instances := instanceTable
+	if len(s.Notices) > 0 { // they may be about services that have lost their node, which a deploy would not bring back
+		instances.empty = "No service is running."
+	}
+	instances.print(s.Instances)
 	if len(s.Data) > 0 {
 		fmt.Println()
 		dataTable.print(s.Data)

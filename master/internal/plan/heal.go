@@ -30,7 +30,7 @@ func (v View) TiedTo(node string) (reason string, tied bool) {
 	switch def := v.Record.Running().Mounted(); {
 	case def.HasData():
 		return fmt.Sprintf("its data is there; mcp migrate %s --to NODE moves that, and if %s is gone for good, "+
-			"--source-is-dead takes its last snapshot", def.Name, node), true
+			"--source-is-dead takes its last snapshot; or set up a new %[2]s, and run: mcp restore %[1]s", def.Name, node), true
 	case slices.ContainsFunc(v.Record.Running().Definition.Components, spec.Component.HasData):
 		return "each of its nodes has its own named volumes, which would be empty elsewhere", true
 	case def.Node != "":
