@@ -157,7 +157,7 @@ func (f *Fleet) notify() {
 	}
 }
 
-// AwaitReports waits, just after a start, until the nodes that were up have reported.
+// AwaitReports waits, just after a start, until the nodes that were up have reported. All who wait go on at once, in no order.
 func (f *Fleet) AwaitReports(ctx context.Context) {
 	ctx, cancel := context.WithDeadline(ctx, f.started.Add(startGrace))
 	defer cancel()

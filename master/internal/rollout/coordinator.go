@@ -37,7 +37,21 @@ type Coordinator struct {
 	DeployTimeout, UndeployTimeout time.Duration
 	Healing                        plan.Healing
 
-	waiting atomic.Value // the healer's notices
+	requests operation.Turns // see InOrder
+	waiting  atomic.Value    // the healer's notices
+}
+
+// InOrder runs do once the earlier requests about a service are over.
+//
+// The service's turn is not enough for that, since a request may first wait for other things, such as its secrets' turns, and be
+// overtaken there. So this comes before any of those, and is never called in the turn of a secret or a service.
+func (c *Coordinator) InOrder(ctx context.Context, service string, do func() (subjects.Result, error)) (subjects.Result, error) {
+	release, err := c.requests.Take(ctx, service)
+	if err != nil {
+		return subjects.Result{}, err
+	}
+	defer release()
+	return do()
 }
 
 // inTurn runs do in a service's turn.
@@ -70,13 +84,14 @@ func (c *Coordinator) catchUp(ctx context.Context, service string) error {
 		service, cmp.Or(err, errors.New("see mcp status")))
 }
 
-// change waits for a service's turn, and carries out the request that it makes then.
+// change waits for the earlier requests and for the service's turn, and carries out the request that it makes then.
 func (c *Coordinator) change(
 	ctx context.Context, service string, request func() (plan.Request, error),
 ) (subjects.Result, error) {
-	return c.changeAs(ctx, bus.Caller(ctx), service, request)
+	return c.InOrder(ctx, service, func() (subjects.Result, error) { return c.changeAs(ctx, bus.Caller(ctx), service, request) })
 }
 
+// changeAs is change for a caller that is within InOrder already, or that carries out no user's request about this service.
 func (c *Coordinator) changeAs(
 	ctx context.Context, actor, service string, request func() (plan.Request, error),
 ) (subjects.Result, error) {

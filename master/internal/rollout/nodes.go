@@ -114,12 +114,12 @@ func (c *Coordinator) cutOff(ctx context.Context, req subjects.NodeRemoveRequest
 func (c *Coordinator) inNodeTurn(
 	ctx context.Context, node string, do func(*subjects.Result) error,
 ) (result subjects.Result, err error) {
-	c.Fleet.AwaitReports(ctx)
 	release, err := c.Turns.Take(ctx, "node "+node)
 	if err != nil {
 		return result, err
 	}
 	defer release()
+	c.Fleet.AwaitReports(ctx)
 	err = do(&result)
 	return result, err
 }

@@ -9,9 +9,9 @@ import (
 	"github.com/metacircular/mcp/subjects"
 )
 
-// Deploy carries out a request that has been checked. It calls first once the service has its turn.
+// Deploy carries out a request that has been checked. It calls first once the service has its turn. The caller is within InOrder.
 func (c *Coordinator) Deploy(ctx context.Context, req subjects.DeployRequest, first func() error) (subjects.Result, error) {
-	return c.change(ctx, req.Definition.Name, func() (plan.Request, error) {
+	return c.changeAs(ctx, bus.Caller(ctx), req.Definition.Name, func() (plan.Request, error) {
 		return plan.Deploy{DeployRequest: req, Present: c.present(ctx, req.Definition.Name)}, first()
 	})
 }
@@ -83,7 +83,9 @@ func (c *Coordinator) Maintain(ctx context.Context, req subjects.MaintenanceRequ
 
 // RollSecrets replaces those of a service's instances whose secrets have changed.
 func (c *Coordinator) RollSecrets(ctx context.Context, service string) error {
-	_, err := c.change(ctx, service, func() (plan.Request, error) { return plan.NewSecrets{Present: c.present(ctx, service)}, nil })
+	_, err := c.changeAs(ctx, bus.Caller(ctx), service, func() (plan.Request, error) {
+		return plan.NewSecrets{Present: c.present(ctx, service)}, nil
+	})
 	return err
 }
 
@@ -102,16 +104,20 @@ func (c *Coordinator) Undeploy(ctx context.Context, req subjects.ServiceRequest)
 
 // Restore puts a snapshot in place of a service's data.
 func (c *Coordinator) Restore(ctx context.Context, req subjects.RestoreRequest) (subjects.Result, error) {
-	c.Snapshots.Look(ctx, req.Service, req.Snapshot)
-	return c.change(ctx, req.Service, just(plan.Restore{Snapshot: req.Snapshot}))
+	return c.InOrder(ctx, req.Service, func() (subjects.Result, error) {
+		c.Snapshots.Look(ctx, req.Service, req.Snapshot)
+		return c.changeAs(ctx, bus.Caller(ctx), req.Service, just(plan.Restore{Snapshot: req.Snapshot}))
+	})
 }
 
 // Migrate moves a service to another node, with its data.
 func (c *Coordinator) Migrate(ctx context.Context, req subjects.MigrateRequest) (subjects.Result, error) {
-	if req.SourceIsDead {
-		c.Snapshots.Look(ctx, req.Service, req.Snapshot)
-	}
-	return c.change(ctx, req.Service, just(plan.Migrate{MigrateRequest: req}))
+	return c.InOrder(ctx, req.Service, func() (subjects.Result, error) {
+		if req.SourceIsDead {
+			c.Snapshots.Look(ctx, req.Service, req.Snapshot)
+		}
+		return c.changeAs(ctx, bus.Caller(ctx), req.Service, just(plan.Migrate{MigrateRequest: req}))
+	})
 }
 
 // GoBack returns a service to the data that its last move or restore left behind.

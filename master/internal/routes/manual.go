@@ -91,8 +91,8 @@ func (r *Routes) begin(ctx context.Context, asked subjects.Route) (route subject
 	if err := spec.CheckPort(route.Port); err != nil {
 		return route, nil, subjects.Errorf(subjects.CodeInvalid, "%v", err)
 	}
-	r.Fleet.AwaitReports(ctx)
 	release, err = r.Turns.Take(ctx, plan.RouteOwner(route))
+	r.Fleet.AwaitReports(ctx)
 	return route, release, err
 }
 

@@ -58,12 +58,12 @@ func (s *Secrets) Resume(ctx context.Context, log *slog.Logger) {
 }
 
 func (s *Secrets) inTurn(ctx context.Context, name string, do func() error) error {
-	s.Fleet.AwaitReports(ctx)
 	release, err := s.Turns.Take(ctx, "secret "+name)
 	if err != nil {
 		return err
 	}
 	defer release()
+	s.Fleet.AwaitReports(ctx)
 	return do()
 }
 
