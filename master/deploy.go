@@ -11,7 +11,9 @@ func (p *parts) deploy(ctx context.Context, req subjects.DeployRequest) (subject
 	if err := req.Check(); err != nil {
 		return subjects.Result{}, err
 	}
-	deploy := func(storeSecrets func() error) (subjects.Result, error) { return p.coordinator.Deploy(ctx, req, storeSecrets) }
+	deploy := func(storeSecrets func() error) (subjects.Result, error) {
+		return p.coordinator.Deploy(ctx, req, storeSecrets)
+	}
 	return p.coordinator.InOrder(ctx, req.Definition.Name, func() (subjects.Result, error) { return p.secrets.Bring(ctx, req, deploy) })
 }
 
