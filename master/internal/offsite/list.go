@@ -14,15 +14,13 @@ import (
 )
 
 const (
-	// refreshWait is the most that a command waits for a repository's list. After it, the stored one is used.
+	// refreshWait is how long a command waits for a newer list of a repository. After it, the stored one is used.
 	refreshWait = 20 * time.Second
 	listTimeout = 5 * time.Minute
 )
 
 // Refresh brings the stored lists of snapshots up to date, as far as the repositories answer in time.
 func (rs *Repositories) Refresh(ctx context.Context) {
-	ctx, cancel := context.WithTimeout(ctx, refreshWait)
-	defer cancel()
 	var listing sync.WaitGroup
 	for _, r := range rs.State.Repositories.All() {
 		listing.Go(func() { rs.of(r.Name).awaitListing(ctx) })

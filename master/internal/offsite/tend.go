@@ -217,14 +217,20 @@ func (t *tended) needsListing(news string, now time.Time) bool {
 }
 
 // awaitListing waits for a list that begins after now, or for its failure.
+//
+// It is patient with this master's first list. Until then the stored one may be from a backup, and lack the latest snapshots.
 func (t *tended) awaitListing(ctx context.Context) {
-	listed := make(chan struct{})
+	listed, patience := make(chan struct{}), refreshWait
 	t.mu.Lock()
 	t.awaiting, t.listing.notBefore = append(t.awaiting, listed), time.Time{}
+	if t.listedAt.IsZero() && t.listing.failure == "" {
+		patience = listTimeout
+	}
 	t.mu.Unlock()
 	t.poke()
 	select {
 	case <-listed:
+	case <-time.After(patience):
 	case <-ctx.Done():
 	case <-t.ctx.Done():
 	}
