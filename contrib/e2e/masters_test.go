@@ -130,7 +130,7 @@ func TestThreeMasters(t *testing.T) {
 	viewer := f.Must("user", "add", "gone")
 	f.Must("user", "remove", "gone")
 	load := startLoad(t, f.Cluster, f.edge, 0)
-	masters := f.Grow(f.lab.Machine("second"), f.lab.Machine("third"))
+	masters := f.Grow(f.lab.Machine("second"), f.lab.Machine("third"), f.worker, f.edge)
 	f.awaitCalm(t)
 	revision := 1
 	deploy := func() {
@@ -189,7 +189,7 @@ func TestThreeMastersKilledTogetherKeepEverything(t *testing.T) {
 	f.Deploy(notes(t, "v1")).OK()
 	f.Must("user", "add", "kept")
 	history := f.Must("events", "--json")
-	masters := f.Grow(f.lab.Machine("m2"), f.lab.Machine("m3"))
+	masters := f.Grow(f.lab.Machine("m2"), f.lab.Machine("m3"), f.worker, f.edge)
 	// First the two that have only what was copied to them return, and then all.
 	for i, returning := range [][]*lab.Daemon{masters[1:], masters} {
 		for _, d := range masters {

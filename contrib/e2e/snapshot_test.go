@@ -160,7 +160,7 @@ func TestSnapshotsAndImagesOutliveAnyOneOfThreeMasters(t *testing.T) {
 	lab.Slow(t)
 	f := containerFleet(t, lab.Podman)
 	f.Must("image", "push", "localhost/app:v1", "--archive", f.lab.Archive("one", runtime.GOARCH))
-	masters := f.Grow(f.lab.Machine("m2"), f.lab.Machine("m3"))
+	masters := f.Grow(f.lab.Machine("m2"), f.lab.Machine("m3"), f.worker, f.edge)
 	f.Deploy(service("notes", container("web", "localhost/app:v1"), `volumes = ["data:/data"]`)).OK()
 	f.Must("exec", "notes", "--", "sh", "-c", "echo saved > /data/f")
 	f.Must("snapshot", "notes")

@@ -3,6 +3,7 @@ package lab
 import (
 	"cmp"
 	"encoding/json"
+	"os"
 	"path/filepath"
 	"slices"
 	"strconv"
@@ -32,7 +33,8 @@ func (c *Cluster) Restore(m *Machine, backup string, flags ...string) *Daemon {
 }
 
 // Grow makes three masters of one, by the manual's commands, and returns them once all are in step.
-func (c *Cluster) Grow(second, third *Machine) []*Daemon {
+// It waits until the given nodes have the new addresses, without which they could not outlast the first master.
+func (c *Cluster) Grow(second, third *Machine, nodes ...*Node) []*Daemon {
 	c.t.Helper()
 	first := c.Master.Machine
 	backup := c.Backup(c.Master)
@@ -43,6 +45,12 @@ func (c *Cluster) Grow(second, third *Machine) []*Daemon {
 		d.Start()
 	}
 	c.AwaitMasters()
+	for _, n := range nodes {
+		Await(c.t, func() error {
+			fleet, err := os.ReadFile(filepath.Join(n.Dir, "fleet.json"))
+			return cmp.Or(err, Has(string(fleet), second.Addr(9556), third.Addr(9556)))
+		})
+	}
 	return all
 }
 
