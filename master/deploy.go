@@ -11,10 +11,14 @@ func (p *parts) deploy(ctx context.Context, req subjects.DeployRequest) (subject
 	if err := req.Check(); err != nil {
 		return subjects.Result{}, err
 	}
-	deploy := func(storeSecrets func() error) (subjects.Result, error) {
-		return p.coordinator.Deploy(ctx, req, storeSecrets)
+	done, err := p.coordinator.AwaitEarlier(ctx, req.Definition.Name)
+	if err != nil {
+		return subjects.Result{}, err
 	}
-	return p.coordinator.InOrder(ctx, req.Definition.Name, func() (subjects.Result, error) { return p.secrets.Bring(ctx, req, deploy) })
+	defer done()
+	return p.secrets.Bring(ctx, req, func(storeSecrets func() error) (subjects.Result, error) {
+		return p.coordinator.Deploy(ctx, req, storeSecrets)
+	})
 }
 
 func (p *parts) previewDeploy(ctx context.Context, req subjects.DeployRequest) (subjects.Plan, error) {

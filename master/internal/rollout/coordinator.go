@@ -37,21 +37,16 @@ type Coordinator struct {
 	DeployTimeout, UndeployTimeout time.Duration
 	Healing                        plan.Healing
 
-	requests operation.Turns // see InOrder
+	requests operation.Turns // see AwaitEarlier
 	waiting  atomic.Value    // the healer's notices
 }
 
-// InOrder runs do once the earlier requests about a service are over.
+// AwaitEarlier waits until the earlier requests about a service are over. Later ones wait for done.
 //
 // The service's turn is not enough for that, since a request may first wait for other things, such as its secrets' turns, and be
 // overtaken there. So this comes before any of those, and is never called in the turn of a secret or a service.
-func (c *Coordinator) InOrder(ctx context.Context, service string, do func() (subjects.Result, error)) (subjects.Result, error) {
-	release, err := c.requests.Take(ctx, service)
-	if err != nil {
-		return subjects.Result{}, err
-	}
-	defer release()
-	return do()
+func (c *Coordinator) AwaitEarlier(ctx context.Context, service string) (done func(), err error) {
+	return c.requests.Take(ctx, service)
 }
 
 // inTurn runs do in a service's turn.
@@ -88,10 +83,15 @@ func (c *Coordinator) catchUp(ctx context.Context, service string) error {
 func (c *Coordinator) change(
 	ctx context.Context, service string, request func() (plan.Request, error),
 ) (subjects.Result, error) {
-	return c.InOrder(ctx, service, func() (subjects.Result, error) { return c.changeAs(ctx, bus.Caller(ctx), service, request) })
+	done, err := c.AwaitEarlier(ctx, service)
+	if err != nil {
+		return subjects.Result{}, err
+	}
+	defer done()
+	return c.changeAs(ctx, bus.Caller(ctx), service, request)
 }
 
-// changeAs is change for a caller that is within InOrder already, or that carries out no user's request about this service.
+// changeAs is change for a caller that has called AwaitEarlier, or that carries out no user's request about this service.
 func (c *Coordinator) changeAs(
 	ctx context.Context, actor, service string, request func() (plan.Request, error),
 ) (subjects.Result, error) {

@@ -15,11 +15,11 @@ import (
 
 // Purge deletes an undeployed service's data, or the old data that a migration left on one node.
 func (c *Coordinator) Purge(ctx context.Context, req subjects.PurgeRequest) (purged subjects.Purged, err error) {
-	release, err := c.requests.Take(ctx, req.Service) // see InOrder
+	done, err := c.AwaitEarlier(ctx, req.Service)
 	if err != nil {
 		return purged, err
 	}
-	defer release()
+	defer done()
 	err = c.inTurn(ctx, req.Service, func() (err error) {
 		v := c.view(req.Service)
 		switch {

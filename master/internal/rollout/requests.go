@@ -9,7 +9,7 @@ import (
 	"github.com/metacircular/mcp/subjects"
 )
 
-// Deploy carries out a request that has been checked. It calls first once the service has its turn. The caller is within InOrder.
+// Deploy carries out a request that has been checked. It calls first once the service has its turn. The caller has called AwaitEarlier.
 func (c *Coordinator) Deploy(ctx context.Context, req subjects.DeployRequest, first func() error) (subjects.Result, error) {
 	return c.changeAs(ctx, bus.Caller(ctx), req.Definition.Name, func() (plan.Request, error) {
 		return plan.Deploy{DeployRequest: req, Present: c.present(ctx, req.Definition.Name)}, first()
@@ -104,20 +104,26 @@ func (c *Coordinator) Undeploy(ctx context.Context, req subjects.ServiceRequest)
 
 // Restore puts a snapshot in place of a service's data.
 func (c *Coordinator) Restore(ctx context.Context, req subjects.RestoreRequest) (subjects.Result, error) {
-	return c.InOrder(ctx, req.Service, func() (subjects.Result, error) {
-		c.Snapshots.Look(ctx, req.Service, req.Snapshot)
-		return c.changeAs(ctx, bus.Caller(ctx), req.Service, just(plan.Restore{Snapshot: req.Snapshot}))
-	})
+	return c.changeFromSnapshot(ctx, req.Service, req.Snapshot, plan.Restore{Snapshot: req.Snapshot})
 }
 
 // Migrate moves a service to another node, with its data.
 func (c *Coordinator) Migrate(ctx context.Context, req subjects.MigrateRequest) (subjects.Result, error) {
-	return c.InOrder(ctx, req.Service, func() (subjects.Result, error) {
-		if req.SourceIsDead {
-			c.Snapshots.Look(ctx, req.Service, req.Snapshot)
-		}
-		return c.changeAs(ctx, bus.Caller(ctx), req.Service, just(plan.Migrate{MigrateRequest: req}))
-	})
+	if req.SourceIsDead {
+		return c.changeFromSnapshot(ctx, req.Service, req.Snapshot, plan.Migrate{MigrateRequest: req})
+	}
+	return c.change(ctx, req.Service, just(plan.Migrate{MigrateRequest: req}))
+}
+
+// changeFromSnapshot is change for a request that needs the snapshot with an ID, or else the latest.
+func (c *Coordinator) changeFromSnapshot(ctx context.Context, service, id string, request plan.Request) (subjects.Result, error) {
+	done, err := c.AwaitEarlier(ctx, service)
+	if err != nil {
+		return subjects.Result{}, err
+	}
+	defer done()
+	c.Snapshots.Look(ctx, service, id)
+	return c.changeAs(ctx, bus.Caller(ctx), service, just(request))
 }
 
 // GoBack returns a service to the data that its last move or restore left behind.
