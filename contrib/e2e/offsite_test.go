@@ -235,6 +235,12 @@ func TestRepositoriesThatCannotBeUsed(t *testing.T) {
 	}
 	f.Deploy(define(`node = "bare"`)).Fails(1, "bare, which lacks restic")
 	f.Deploy(define()).OK()
+
+	// A repository that cannot be listed is not taken for an empty one.
+	box.Must("mv", repository.Dir+"/config", "config.aside")
+	f.Run("restore", "notes").Fails(1, "no snapshot at all", "warning: the repository offsite: the master could not list its snapshots")
+	box.Must("mv", "config.aside", repository.Dir+"/config")
+
 	started := lab.JSON[[]subjects.Instance](f.Cluster, "ps")[0].Started
 	f.Must(append(add, "--env-file", box.Write("new.env", "TOKEN=a new token\n"))...)
 	lab.Contains(t, f.worker.Machine.Must("sh", "-c", "cat "+f.worker.Dir+"/secrets/notes/*"), "TOKEN=a new token")

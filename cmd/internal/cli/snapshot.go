@@ -73,7 +73,21 @@ func (a *app) snapshotCommand() *cobra.Command {
 // snapshotsOf returns a service's snapshots, oldest first, or with no name all.
 func snapshotsOf(ctx context.Context, c *client.Client, service string) ([]subjects.Snapshot, error) {
 	all, err := client.List(ctx, c, subjects.SnapshotList)
-	return slices.DeleteFunc(all, func(s subjects.Snapshot) bool { return service != "" && s.Service != service }), err
+	if err != nil {
+		return nil, err
+	}
+	warnOfRepositories(ctx, c)
+	return slices.DeleteFunc(all, func(s subjects.Snapshot) bool { return service != "" && s.Service != service }), nil
+}
+
+// warnOfRepositories keeps a repository that cannot be read from being taken for an empty one.
+func warnOfRepositories(ctx context.Context, c *client.Client) {
+	repositories, _ := client.List(ctx, c, subjects.RepositoryList) // a master of the first release has none
+	for _, r := range repositories {
+		if r.Problem != "" {
+			warn("the repository %s: %s", r.Name, r.Problem)
+		}
+	}
 }
 
 // chooseSnapshot makes a request name its snapshot, so that the one whose age the operator accepts is the one used.

@@ -52,6 +52,8 @@ type chore struct {
 	notBefore time.Time
 	pause     time.Duration
 	failure   string
+	// awaiting are closed when the piece that runs has ended, and its outcome can be read.
+	awaiting []chan struct{}
 }
 
 // of returns a repository's memory, and has it tended from then on.
@@ -165,6 +167,10 @@ func (t *tended) finish(c *chore, what string, err error) (news string) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	defer t.poke()
+	for _, ended := range c.awaiting {
+		close(ended)
+	}
+	c.awaiting = nil
 	if err == nil {
 		*c = chore{}
 		return ""
@@ -239,13 +245,9 @@ func (t *tended) awaitListing(ctx context.Context) {
 func (rs *Repositories) listOnce(ctx context.Context, t *tended) error {
 	began, news := time.Now(), rs.news()
 	t.mu.Lock()
-	awaiting := t.awaiting
-	t.awaiting = nil
+	t.listing.awaiting, t.awaiting = t.awaiting, nil
 	t.mu.Unlock()
 	contents, err := rs.list(ctx, t.name)
-	for _, listed := range awaiting {
-		close(listed)
-	}
 	if err != nil {
 		return err
 	}
